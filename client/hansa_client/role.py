@@ -1,0 +1,56 @@
+"""What a site's roles have in common."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from hansa_client.store import SiteStore
+from hansa_common.errors import InputError
+from hansa_common.home.run_folder import RunFolder
+from hansa_common.job.job import Job
+from hansa_common.job.parties import Party
+from hansa_common.listing import Listing, file_sha256
+from hansa_common.privacy.gate import Gate
+from hansa_common.wire.messages import Message
+
+log = logging.getLogger(__name__)
+
+
+class Role(Protocol):
+    def answer(self, request: Message) -> Message: ...
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """One site's place in one run."""
+
+    site: str
+    job: Job
+    listing: Listing
+    store: SiteStore
+    folder: RunFolder
+    gate: Gate
+
+    @property
+    def party(self) -> Party:
+        return self.job.party(self.site)
+
+    def data_file(self) -> Path:
+        """The site's file, which must stay the same once the run has checkpoints."""
+        path = self.listing.file(self.party.data or "")
+        digest = file_sha256(path)
+        if self.folder.checkpoints() and self.store.notes(self.folder.run).get("data_sha256") != digest:
+            raise InputError(f"{path.name} has changed since the run began. Restore it, or start a new run.")
+        self.store.note(self.folder.run, data_sha256=digest)
+        return path
+
+    def tell_operator(self, notices: list[str]) -> None:
+        self.store.note(self.folder.run, notices=notices)
+        for notice in notices:
+            log.warning("run %s, site %s: %s", self.folder.run, self.site, notice)
+
+    def save_checkpoint(self, step: int, state: dict[str, object]) -> None:
+        self.folder.save_checkpoint(step, state)
+        self.store.advance(self.folder.run, step)
+        self.gate.flush()

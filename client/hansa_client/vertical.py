@@ -1,0 +1,115 @@
+"""A site that holds columns: it embeds the rows that the coordinator names."""
+
+import logging
+
+import numpy as np
+
+from hansa_client.matching import Matcher
+from hansa_client.role import Assignment
+from hansa_common.arrays import Array
+from hansa_common.data import ids as identifiers
+from hansa_common.data.encoding import Encoding, fit_encoding
+from hansa_common.data.files import read_table
+from hansa_common.data.holdout import splitting_columns
+from hansa_common.errors import HansaError, InputError
+from hansa_common.home.state_file import State
+from hansa_common.learning.encoder import Encoder, checked_rows
+from hansa_common.learning.networks import load_weights
+from hansa_common.wire import messages
+from hansa_common.wire.messages import Message
+
+log = logging.getLogger(__name__)
+
+
+class ColumnHolder:
+    """What training and prediction share: the table, and matching its ids."""
+
+    _encoder: Encoder
+
+    def __init__(self, assignment: Assignment) -> None:
+        self._assignment = assignment
+        party = assignment.party
+        self._table = read_table(assignment.data_file(), party, party.id_columns)
+        self._matcher = Matcher(identifiers.unique_ids(self._table, party))
+
+    def _start(self, rows: Array, encoding: Encoding) -> messages.Aligned:
+        assignment = self._assignment
+        self._rows, self._encoding = rows, encoding
+        x = encoding.apply(self._table.take(rows))
+        self._encoder = Encoder(x, assignment.job, assignment.site, assignment.listing)
+        used, total = len(np.unique(rows)), len(self._table)
+        assignment.store.note(assignment.folder.run, rows=total, matched=used)
+        share = f"{used:,} of its {total:,} rows matched ({used / max(total, 1):.1%})"
+        log.info("run %s, site %s: %s", assignment.folder.run, assignment.site, share)
+        return messages.Aligned(self._encoder.width)
+
+
+class Trainer(ColumnHolder):
+    def answer(self, request: Message) -> Message:
+        match request:
+            case messages.Encode():
+                return messages.Embeddings(self._encoder.encode(request))
+            case messages.Match():
+                return self._matcher.answer(request)
+            case messages.Align():
+                return self._align(request)
+            case messages.Save():
+                if request.keep:
+                    self._encoder.keep()
+                state = {"rows": self._rows, "encoding": self._encoding, "encoder": self._encoder.state()}
+                self._assignment.save_checkpoint(request.step, state)
+            case messages.Restore():
+                return self._restore(self._assignment.folder.load_checkpoint(request.step))
+            case messages.Finish():
+                self._encoder.finish()
+                model = {
+                    "job": self._assignment.job,
+                    "encoding": self._encoding,
+                    "weights": self._encoder.kept,
+                }
+                self._assignment.folder.save(model)
+            case _:
+                raise HansaError(f"{type(request).__name__} is no part of vertical training.")
+        return messages.Done()
+
+    def _align(self, request: messages.Align) -> messages.Aligned:
+        assignment = self._assignment
+        rows = self._matcher.rows_at(request.rows)
+        reserved = [
+            *identifiers.id_columns(self._table, assignment.party),
+            *splitting_columns(assignment.job),
+        ]
+        encoding, notices = fit_encoding(self._table.take(rows[checked_rows(request.train, len(rows))]), reserved)
+        assignment.tell_operator(notices)
+        if encoding.is_empty:
+            raise InputError(
+                f"{self._table.file} has no column to learn from besides its ids. Free text and id-like "
+                "columns are left out unless `columns` gives their type."
+            )
+        return self._start(rows, encoding)
+
+    def _restore(self, state: State) -> messages.Aligned:
+        aligned = self._start(state["rows"], Encoding.model_validate(state["encoding"]))
+        self._encoder.restore(state["encoder"])
+        return aligned
+
+
+class Predictor(ColumnHolder):
+    def __init__(self, assignment: Assignment, model: State) -> None:
+        super().__init__(assignment)
+        self._model = model
+
+    def answer(self, request: Message) -> Message:
+        match request:
+            case messages.Match():
+                return self._matcher.answer(request)
+            case messages.Align():
+                aligned = self._start(
+                    self._matcher.rows_at(request.rows), Encoding.model_validate(self._model["encoding"])
+                )
+                load_weights(self._encoder.network, self._model["weights"])
+                return aligned
+            case messages.Encode(gradients=None, training=False):
+                return messages.Embeddings(self._encoder.encode(request))
+            case _:
+                raise HansaError(f"this {type(request).__name__} is no part of a prediction.")

@@ -1,0 +1,105 @@
+"""Keys, signing requests and invitations: what both ends know of identity."""
+
+import datetime
+import hashlib
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
+from pydantic import BaseModel, ValidationError, field_validator
+
+from hansa_common.errors import InputError
+from hansa_common.home.files import write_file
+from hansa_common.home.versions import FORMAT, check_format
+from hansa_common.job.parties import SiteName
+from hansa_common.wire.address import Address
+
+Key = ec.EllipticCurvePrivateKey
+PEM = serialization.Encoding.PEM
+INVITED = "(invitation)"  # the name in an invitation's certificate, which no site can have
+_INVITATION_BYTES = 2**16
+
+
+def now() -> datetime.datetime:
+    return datetime.datetime.now(datetime.UTC)
+
+
+def new_key() -> Key:
+    return ec.generate_private_key(ec.SECP256R1())
+
+
+def key_pem(key: Key) -> bytes:
+    return key.private_bytes(PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+
+
+def parse_key(pem: bytes) -> Key:
+    key = serialization.load_pem_private_key(pem, None)
+    if not isinstance(key, Key):
+        raise ValueError("not an elliptic-curve key")
+    return key
+
+
+def own_key(path: Path) -> Key:
+    """The key at `path`, made there if there is none."""
+    if not path.exists():
+        write_file(path, key_pem(new_key()), private=True)
+    return parse_key(path.read_bytes())
+
+
+def signing_request(key: Key) -> bytes:
+    # It has no name: the coordinator takes that from the invitation.
+    return x509.CertificateSigningRequestBuilder(x509.Name([])).sign(key, hashes.SHA256()).public_bytes(PEM)
+
+
+def fingerprint(key: CertificatePublicKeyTypes) -> str:
+    encoded = key.public_bytes(serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo)
+    return hashlib.sha256(encoded).hexdigest()
+
+
+def name_in(certificate: x509.Certificate) -> str:
+    return str(certificate.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)[0].value)
+
+
+def is_due(certificate: x509.Certificate) -> bool:
+    """Renewal starts a third of the way through, which leaves the rest for a party that is switched off."""
+    start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
+    return now() > start + (end - start) / 3
+
+
+class Invitation(BaseModel):
+    """Where the coordinator is, how to recognise it, and a certificate that may only enrol, once."""
+
+    format: int = FORMAT
+    site: SiteName
+    address: str
+    authority: str
+    certificate: str
+    key: str
+
+    @field_validator("authority", "certificate")
+    @classmethod
+    def _is_certificate(cls, pem: str) -> str:
+        x509.load_pem_x509_certificate(pem.encode())
+        return pem
+
+    @classmethod
+    def read(cls, path: Path) -> "Invitation":
+        if not path.is_file():
+            raise InputError(f"there is no invitation {path}. Check the path.")
+        try:
+            with path.open("rb") as file:
+                invitation = cls.model_validate_json(file.read(_INVITATION_BYTES))
+            certificate = x509.load_pem_x509_certificate(invitation.certificate.encode())
+            if certificate.public_key() != parse_key(invitation.key.encode()).public_key():
+                raise ValueError("the key is not the certificate's")
+        except (ValidationError, ValueError, TypeError, x509.InvalidVersion, UnsupportedAlgorithm) as error:
+            raise InputError(f"{path.name} is not a whole invitation. Copy it again, or ask for a new one.") from error
+        check_format(invitation.format, path)
+        Address.parse(invitation.address)
+        return invitation
+
+    def write(self, path: Path) -> None:
+        write_file(path, self.model_dump_json(indent=2).encode(), private=True)

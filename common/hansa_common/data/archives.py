@@ -1,0 +1,19 @@
+"""The limits on zip archives, which .npz and .xlsx files are."""
+
+import zipfile
+from pathlib import Path
+
+from hansa_common import limits
+from hansa_common.errors import InputError
+
+
+def check_archive(path: Path) -> None:
+    # zipfile never returns more than a member declares, so the declared sizes can be trusted.
+    with zipfile.ZipFile(path) as archive:
+        members = archive.infolist()
+    size = sum(member.file_size for member in members)
+    if len(members) > limits.ARCHIVE_MEMBERS or size > limits.ARCHIVE_BYTES:
+        raise InputError(
+            f"{path.name} unpacks to {size:,} bytes in {len(members):,} parts. The limits are "
+            f"{limits.ARCHIVE_BYTES:,} bytes and {limits.ARCHIVE_MEMBERS:,} parts. Use fewer rows."
+        )

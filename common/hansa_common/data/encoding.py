@@ -1,0 +1,172 @@
+"""Turns a table into a network's input, the same way in training and ever after."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from hansa_common.arrays import Array
+from hansa_common.data.columns import Column, describe, feature_names
+from hansa_common.data.table import Table
+from hansa_common.errors import InputError
+from hansa_common.job.parties import Transform
+from hansa_common.job.schema import Schema
+
+# One wild value would otherwise decide a whole prediction.
+_FARTHEST = 20.0
+_CYCLES_IN_DAYS = (365.2425, 7.0)
+
+
+class Scales(Schema):
+    """For each measure: its mean, its standard deviation, and whether it is ever missing."""
+
+    mean: list[float] = Field(default_factory=list)
+    deviation: list[float] = Field(default_factory=list)
+    gaps: list[bool] = Field(default_factory=list)
+
+
+def sums_of(measures: Array, centre: Array) -> Array:
+    """Rows of: values present, values missing, the sum and the sum of squares about the centre."""
+    sums = np.zeros((4, measures.shape[1]))
+    for position in range(measures.shape[1]):
+        values = measures[:, position].ravel()
+        offsets = values[~np.isnan(values)].astype(np.float64) - centre[position]
+        sums[:, position] = len(offsets), len(values) - len(offsets), offsets.sum(), np.square(offsets).sum()
+    return sums
+
+
+def scales_from(sums_about: Callable[[Array], Array], measures: int) -> Scales:
+    """Asks twice, since squares about zero lose the spread of values that lie far from it."""
+    present, missing, total, _ = sums_about(np.zeros(measures))
+    mean = total / np.maximum(present, 1)
+    present, _, _, squares = sums_about(mean)
+    deviation = np.sqrt(np.maximum(squares, 0) / np.maximum(present, 1))
+    if not np.isfinite(deviation).all():
+        raise InputError("some values are too large to scale. Remove those beyond 1e150.")
+    constant = deviation <= 1e-12 * np.abs(mean)
+    return Scales(mean=mean.tolist(), deviation=np.where(constant, 1, deviation).tolist(), gaps=(missing > 0).tolist())
+
+
+class Encoding(Schema):
+    """Either typed columns, or numbers that go through `transforms`.
+
+    Measures are what gets scaled: number and date columns, a vector's entries, or an image's channels.
+    """
+
+    columns: list[Column] = Field(default_factory=list)
+    shape: list[int] | None = None  # of one row of an array file
+    transforms: list[Transform] | None = None
+    scales: Scales = Scales()
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.columns and self.shape is None
+
+    def measures(self, table: Table) -> Array:
+        if self.transforms is None:
+            return self._numbers(table)
+        if self._normalise_at is None:
+            return np.zeros((len(table), 0))
+        return _transformed(self._stored(table), self.transforms[: self._normalise_at], table.file)
+
+    def apply(self, table: Table) -> Array:
+        if self.transforms is None:
+            return self._tabular(table)
+        if self._normalise_at is None:
+            x = _transformed(self._stored(table), self.transforms, table.file)
+            if np.isnan(x).any():
+                raise InputError(f"{table.file} has missing values. Fill them, or add normalise to `transforms`.")
+        else:
+            x = _transformed(self._standard(self.measures(table)), self.transforms[self._normalise_at :], table.file)
+        return np.ascontiguousarray(x, np.float32)
+
+    @property
+    def _normalise_at(self) -> int | None:
+        return next((place for place, step in enumerate(self.transforms or []) if step.normalise), None)
+
+    def _numbers(self, table: Table) -> Array:
+        scaled = [column for column in self.columns if column.type != "category"]
+        values = np.empty((len(table), len(scaled)), order="F")
+        for position, column in enumerate(scaled):
+            read = table.days if column.type == "date" else table.numbers
+            values[:, position] = np.clip(read(column.name), *(column.range or (-np.inf, np.inf)))
+        return values
+
+    def _stored(self, table: Table) -> Array:
+        if self.shape is None:
+            return self._numbers(table)
+        if table.x is None or list(table.x.shape[1:]) != self.shape:
+            found = "no array `x`" if table.x is None else f"rows of shape {table.x.shape[1:]}"
+            raise InputError(f"{table.file} has {found}, and the model reads rows of shape {tuple(self.shape)}.")
+        if table.x.ndim == 3:
+            return table.x[:, None]
+        channels_last = table.x.ndim == 4 and table.x.shape[3] <= 4 < table.x.shape[1]
+        return table.x.transpose(0, 3, 1, 2) if channels_last else table.x
+
+    def _standard(self, measures: Array) -> Array:
+        standard = np.empty(measures.shape, np.float32)
+        for position, (mean, deviation) in enumerate(zip(self.scales.mean, self.scales.deviation, strict=True)):
+            standard[:, position] = np.clip((measures[:, position] - mean) / deviation, -_FARTHEST, _FARTHEST)
+        return np.nan_to_num(standard, copy=False)
+
+    def _tabular(self, table: Table) -> Array:
+        measures = self._numbers(table)
+        parts = [self._standard(measures), np.isnan(measures[:, np.flatnonzero(self.scales.gaps)])]
+        scaled = [column for column in self.columns if column.type != "category"]
+        for days, column in zip(measures.T, scaled, strict=True):
+            if column.type == "date":
+                angles = 2 * np.pi * days[:, None] / _CYCLES_IN_DAYS
+                parts += [np.nan_to_num(np.sin(angles)), np.nan_to_num(np.cos(angles))]
+        for column in self.columns:
+            if column.type == "category":
+                # A rare or unseen level is all zeros.
+                codes = pd.Index(column.levels, dtype="str").get_indexer(table.levels(column.name))
+                parts.append(codes[:, None] == np.arange(len(column.levels)))
+        return np.concatenate(parts, axis=1, dtype=np.float32)
+
+
+def _transformed(x: Array, steps: Sequence[Transform], file: str) -> Array:
+    for step in steps:
+        if step.reshape:
+            if math.prod(step.reshape) != math.prod(x.shape[1:]):
+                raise InputError(
+                    f"{file}: rows of shape {x.shape[1:]} cannot be reshaped to {step.reshape}. Correct `transforms`."
+                )
+            x = x.reshape(len(x), *([1] if len(step.reshape) == 2 else []), *step.reshape)
+        elif step.cast:
+            x = _cast(x, np.dtype(step.cast), file)
+        elif step.scale is not None:
+            x = np.multiply(x, step.scale, dtype=np.result_type(x, np.float32))
+    return x
+
+
+def _cast(x: Array, dtype: np.dtype, file: str) -> Array:
+    bounds = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    if (x < bounds.min).any() or (x > bounds.max).any() or (dtype.kind != "f" and np.isnan(x).any()):
+        raise InputError(f"{file} has values that {dtype} cannot hold. Cast to a wider type in `transforms`.")
+    return x.astype(dtype)
+
+
+def untyped_layout(table: Table, reserved: Iterable[str]) -> Encoding | None:
+    """The unscaled encoding of an array, or of a table with `transforms`. It depends on no row's values."""
+    transforms = table.reading.transforms
+    if table.x is not None:
+        steps = [Transform(normalise=True)] if transforms is None else transforms
+        return Encoding(shape=list(table.x.shape[1:]), transforms=steps)
+    if transforms is None:
+        return None
+    columns = [Column(name=name, type="number") for name in feature_names(table, reserved)]
+    return Encoding(columns=columns, transforms=transforms)
+
+
+def fit_encoding(table: Table, reserved: Iterable[str]) -> tuple[Encoding, list[str]]:
+    """From one party's training rows. Also returns a notice for each column that is left out."""
+    layout, notices = untyped_layout(table, reserved), list[str]()
+    if layout is None:
+        columns, notices = describe(table, feature_names(table, reserved), least_count=2)
+        layout = Encoding(columns=[column for column in columns if column.levels or column.type != "category"])
+    measures = layout.measures(table)
+    scales = scales_from(lambda centre: sums_of(measures, centre), measures.shape[1])
+    return layout.model_copy(update={"scales": scales}), notices

@@ -1,0 +1,91 @@
+"""Finds the table in rows of text: below any title, without blank rows and columns."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+
+import pandas as pd
+
+from hansa_common import limits
+from hansa_common.errors import InputError
+
+Row = tuple[int, list[str]]  # a line number and its cells
+SAMPLE_ROWS = 100
+_BATCH_CELLS = 500_000
+
+
+def column_key(name: str) -> str:
+    """Names that differ only in letter case, spaces or underscores are one name."""
+    return re.sub(r"[\s_]+", "_", name.strip()).casefold()
+
+
+def inert(cells: pd.Series) -> pd.Series:
+    """A spreadsheet runs a cell that starts like a formula. An apostrophe before it keeps it text."""
+    formula = cells.str.match(r"[=+\-@\t\r]") & ~cells.str.fullmatch(r"[+-]?[\d.,]*(?:[eE][+-]?\d+)?")
+    return cells.mask(formula, "'" + cells)
+
+
+def names_one_of(cells: Sequence[str], expected: Collection[str]) -> bool:
+    return any(column_key(cell) in expected for cell in cells)
+
+
+def frame_of(rows: Iterator[Row], file: str, expected: Collection[str], header: list[str] | None) -> pd.DataFrame:
+    """Trimmed text cells, indexed by line. `expected` are keys that mark the header row, if it has them."""
+    rows = (row for row in rows if any(cell.strip() for cell in row[1]))
+    sample = list(itertools.islice(rows, SAMPLE_ROWS))
+    if not sample:
+        raise InputError(f"{file} is empty. It needs a header row, and rows of data below it.")
+    if header is None:
+        position = _header_position([cells for _, cells in sample], expected)
+        header, sample = sample[position][1], sample[position + 1 :]
+    if len(header) > limits.COLUMNS:
+        raise InputError(f"{file} has {len(header):,} columns, and the limit is {limits.COLUMNS:,}.")
+    # Files that were joined end to end repeat their header.
+    body = (_fitted(row, header, file) for row in itertools.chain(sample, rows) if row[1] != header)
+    batches = []
+    while batch := list(itertools.islice(body, _BATCH_CELLS // len(header))):
+        lines, cells = zip(*batch, strict=True)
+        batches.append(pd.DataFrame(list(cells), index=lines, dtype="str"))
+    frame = pd.concat(batches) if batches else pd.DataFrame(columns=range(len(header)), dtype="str")
+    return named(frame, header, file)
+
+
+def named(frame: pd.DataFrame, header: Sequence[str], file: str) -> pd.DataFrame:
+    columns = {}
+    for position, name in enumerate(header):
+        cells = frame.iloc[:, position].str.strip()
+        if cells.str.startswith("'").any():  # undoes `inert`
+            cells = cells.str.replace(r"^'([=+\-@])", r"\1", regex=True)
+        if not name.strip() and (cells == "").all():
+            continue
+        key = column_key(name) or f"unnamed_{position + 1}"
+        if key in columns:
+            raise InputError(
+                f"{file}: column {position + 1} has the same name as an earlier one. Rename one or, "
+                "if the file has no header row, list the names under `header`."
+            )
+        columns[key] = cells
+    return pd.DataFrame(columns, index=frame.index)
+
+
+def _header_position(sample: list[list[str]], expected: Collection[str]) -> int:
+    filled = [sum(bool(cell.strip()) for cell in cells) for cells in sample]
+    usual = Counter(reversed(filled)).most_common(1)[0][0]
+    # A header may lack one name, that of an exported index. A title has fewer cells still.
+    wide = [position for position, count in enumerate(filled) if count >= max(usual - 1, min(usual, 2))]
+    return next((position for position in wide if names_one_of(sample[position], expected)), wide[0])
+
+
+def _fitted(row: Row, header: list[str], file: str) -> Row:
+    line, cells = row
+    width = len(header)
+    if len(cells) == width:
+        return row
+    surplus = cells[width:] or header[len(cells) :]
+    if any(cell.strip() for cell in surplus):
+        raise InputError(
+            f"{file}, line {line}: {len(cells)} cells where the header has {width}. Complete or remove "
+            "the line, and put quotes around any cell that holds the separator."
+        )
+    return line, (cells + [""] * width)[:width]

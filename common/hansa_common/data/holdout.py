@@ -1,0 +1,94 @@
+"""Divides rows into training, validation and test rows. No draw looks at a label."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from hansa_common import seeds
+from hansa_common.arrays import Array
+from hansa_common.data import dates, numbers
+from hansa_common.data.columns import type_of
+from hansa_common.data.table import Table, level_keys, text_cells
+from hansa_common.errors import InputError
+from hansa_common.job.job import HoldOut, Job
+
+
+@dataclass(frozen=True)
+class Parts:
+    train: Array
+    validation: Array
+    test: Array
+
+    def sizes(self) -> dict[str, int]:
+        return {name: len(rows) for name, rows in vars(self).items()}
+
+
+def splitting_columns(job: Job) -> list[str]:
+    """These divide the rows, so they are not features."""
+    return [name for name in (job.group, job.test.column if job.test else None) if name]
+
+
+def divide(table: Table, job: Job, party: str) -> Parts:
+    groups = groups_of(table, job)
+    draws = seeds.generator(job.seed, party, "holdout")
+    everything = np.arange(len(table))
+    if job.test:
+        test = np.flatnonzero(held_out(table, job.test))
+    else:
+        test = _draw(everything, groups, job.test_fraction, draws)
+    rest = np.setdiff1d(everything, test)
+    validation = _draw(rest, groups, job.validation_fraction if job.stops_early else 0, draws)
+    return Parts(np.setdiff1d(rest, validation), validation, test)
+
+
+def groups_of(table: Table, job: Job) -> Array:
+    """A number for each row, the same within a group."""
+    if job.group is None:
+        return np.arange(len(table))
+    cells = table.column(job.group, "group")
+    if (cells == "").any():
+        raise InputError(
+            f'{table.file}, line {cells.index[cells == ""].min()}: the `group` column "{job.group}" is empty, '
+            "so the row could land on both sides of a split. Fill it in, or remove the row."
+        )
+    codes: Array = pd.factorize(level_keys(cells), sort=True)[0]
+    return codes
+
+
+def held_out(table: Table, rule: HoldOut) -> Array:
+    table.column(rule.column, "test")
+    wanted = text_cells(rule.values or [rule.start or ""])
+    kind = type_of(table, rule.column)
+    if kind == "date":
+        values, bounds = (
+            table.days(rule.column),
+            dates.parse_dates(wanted, table.whole.date_order(rule.column)),
+        )
+    elif kind == "number":
+        values, bounds = table.numbers(rule.column), numbers.parse_numbers(wanted, ".")
+    elif rule.values:
+        return np.asarray(table.levels(rule.column).isin(level_keys(wanted)))
+    else:
+        raise InputError(
+            f'{table.file}: column "{rule.column}" holds neither dates nor numbers, so `from` has no order to '
+            "go by. List the test rows' `values` instead."
+        )
+    if np.isnan(bounds).any():
+        raise InputError(f'{table.file}: column "{rule.column}" holds {kind}s, so `test` must give a {kind} too.')
+    if np.isnan(values).any():
+        raise InputError(
+            f'{table.file}, line {table.cells.index[np.isnan(values)].min()}: column "{rule.column}" is empty, '
+            "so `test` cannot place the row. Fill it in, or remove the row."
+        )
+    return np.isin(values, bounds) if rule.values else np.asarray(values >= bounds[0])
+
+
+def _draw(rows: Array, groups: Array, fraction: float, draws: np.random.Generator) -> Array:
+    """Whole groups, as near to the fraction of the rows as they come: at least one, and never all."""
+    names, sizes = np.unique(groups[rows], return_counts=True)
+    if fraction == 0 or len(names) < 2:
+        return rows[:0]
+    order = draws.permutation(len(names))
+    taken = 1 + int(np.abs(np.cumsum(sizes[order])[:-1] - fraction * len(rows)).argmin())
+    return rows[np.isin(groups[rows], names[order[:taken]])]

@@ -1,0 +1,67 @@
+"""Ids are trimmed text and nothing else: 007 is not 7, and NA is an id."""
+
+import pandas as pd
+
+from hansa_common.data.table import Table
+from hansa_common.errors import InputError, listed
+from hansa_common.job.parties import Party
+
+_BETWEEN_PARTS = "\x1f"
+_FORMS = (
+    (r"[1-9]\d*|0", "digits without leading zeros"),
+    (r"\d+", "digits with leading zeros"),
+    (r"\d+\.0+", "numbers that end in .0"),
+    (r"\S+@\S+", "email addresses, whose letter case counts"),
+    (r"[^a-z]*", "text without lower-case letters"),
+    (r"[^A-Z]*", "text without capitals"),
+)
+
+
+def id_columns(table: Table, party: Party) -> list[str]:
+    """An array file calls its ids `id`, whatever the tables of the job call them."""
+    if table.x is not None and len(party.id_columns) == 1 and not table.has(party.id_columns[0]):
+        return ["id"]
+    return party.id_columns
+
+
+def read_ids(table: Table, party: Party) -> pd.Series:
+    """One text for each row. It is empty if any part is, and then matches nothing."""
+    parts = [table.column(name, "id") for name in id_columns(table, party)]
+    for part in parts:
+        rounded = part.str.fullmatch(r"\d[.,]\d+[eE]\+\d+")
+        if rounded.any():
+            raise InputError(
+                f'{table.file}, line {rounded.idxmax()}: the id in column "{part.name}" was rounded to a '
+                "number with an exponent, as spreadsheets do. Export the ids again, as text."
+            )
+    ids = parts[0]
+    for part in parts[1:]:
+        ids = (ids + _BETWEEN_PARTS + part).mask((ids == "") | (part == ""), "")
+    return ids
+
+
+def unique_ids(table: Table, party: Party) -> pd.Series:
+    ids = read_ids(table, party)
+    repeated = ids[ids.duplicated(keep=False) & (ids != "")]
+    if len(repeated):
+        lines = listed(repeated.index[repeated == repeated.iloc[0]], 4)
+        raise InputError(
+            f"{table.file} has duplicate ids: {len(repeated):,} rows share theirs, first on lines {lines}. "
+            "Keep one row for each id, or let `id` list several columns that together are unique."
+        )
+    return ids
+
+
+def form_of(ids: pd.Series) -> str:
+    """What the ids look like, in words that quote none of them."""
+    present = ids[ids != ""]
+    if present.empty:
+        return "all empty"
+    parts = present.str.split(_BETWEEN_PARTS, expand=True)
+    return ", then ".join(_form_of_part(parts[part]) for part in parts)
+
+
+def _form_of_part(cells: pd.Series) -> str:
+    form = next((words for pattern, words in _FORMS if cells.str.fullmatch(pattern).all()), "text in mixed case")
+    shortest, longest = cells.str.len().min(), cells.str.len().max()
+    return f"{form} ({shortest}{'' if shortest == longest else f' to {longest}'} characters)"

@@ -1,0 +1,119 @@
+"""The label: its task, its classes, and its values as a network learns them."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from hansa_common import limits
+from hansa_common.arrays import Array
+from hansa_common.data import numbers
+from hansa_common.data.columns import FEW_VALUES, type_of
+from hansa_common.data.table import MISSING, NO_VALUE, Table, level_keys, text_cells
+from hansa_common.errors import InputError
+from hansa_common.job.job import Job, Task
+from hansa_common.job.schema import Schema
+
+_AFFIRMATIVE = {"yes", "y", "true", "t", "positive", "pos", "+"}
+
+
+class Target(Schema):
+    task: Task
+    classes: list[str] = Field(default_factory=list)  # of two, the positive one is last
+    mean: float = 0
+    deviation: float = 1
+
+    @property
+    def outputs(self) -> int:
+        return len(self.classes) if len(self.classes) > 2 else 1
+
+
+def label_column(table: Table, job: Job) -> str:
+    """An array file calls its labels `y`, whatever the tables of the job call them."""
+    name = "y" if table.x is not None and not table.has(job.label) else job.label
+    table.column(name, "label")
+    return name
+
+
+def labelled_rows(table: Table, job: Job) -> Array:
+    name = label_column(table, job)
+    spellings = NO_VALUE if type_of(table, name) == "number" else MISSING
+    return np.flatnonzero(~table.absent(name, spellings - {word.lower() for word in job.classes or []}))
+
+
+def task_of(table: Table, job: Job) -> Task:
+    if job.task:
+        return job.task
+    name = label_column(table, job)
+    if job.classes or job.positive or job.label_above is not None or type_of(table, name) != "number":
+        return "classification"
+    values = np.unique(table.numbers(name))
+    return "classification" if len(values) <= FEW_VALUES and (values == values.round()).all() else "regression"
+
+
+def class_cells(table: Table, job: Job) -> pd.Series:
+    name = label_column(table, job)
+    if job.label_above is None:
+        return table.column(name)
+    return pd.Series(np.where(table.numbers(name) > job.label_above, "1", "0"), table.cells.index, "str")
+
+
+def choose_classes(counts: Mapping[str, float], job: Job) -> list[str]:
+    """From the number of rows with each spelling: each class once, in its commonest spelling."""
+    if job.classes:
+        counts = dict.fromkeys(job.classes, 1)
+    found = pd.DataFrame({"spelling": text_cells(counts), "rows": list(counts.values())})
+    found["key"] = level_keys(found["spelling"])
+    ranked = found.sort_values(["rows", "spelling"], ascending=[False, True])
+    classes = ranked.groupby("key").agg({"spelling": "first", "rows": "sum"})
+    if len(classes) < 2:
+        raise InputError(
+            f'the label "{job.label}" has a single class in the rows to train on, so there is nothing to '
+            "learn. Add rows of another class, or correct `label`."
+        )
+    if len(classes) > limits.CLASSES:
+        raise InputError(
+            f'the label "{job.label}" has {len(classes):,} classes, and the limit is {limits.CLASSES:,}. '
+            "Correct `label`, or set `task: regression`."
+        )
+    values = numbers.parse_numbers(text_cells(classes.index), ".")
+    keys = list(classes.index if np.isnan(values).any() else classes.index[np.argsort(values)])
+    if job.positive is not None:
+        positive = level_keys(text_cells([job.positive]))[0]
+        if len(keys) != 2 or positive not in keys:
+            raise InputError(f'`positive` must name one of exactly two classes of the label "{job.label}".')
+        keys.sort(key=lambda key: key == positive)
+    elif len(keys) == 2 and np.isnan(values).any():
+        declared = list(level_keys(text_cells(job.classes or keys)))
+        keys.sort(key=lambda key: (key in _AFFIRMATIVE, -classes["rows"][key], declared.index(key)))
+    return list(classes["spelling"][keys])
+
+
+def fit_target(table: Table, train: Array, job: Job) -> Target:
+    if task_of(table, job) == "classification":
+        cells = class_cells(table, job)
+        if level_keys(cells.iloc[train]).nunique() < 2:
+            raise InputError(
+                f'{table.file}: the label "{job.label}" has a single class in the {len(train):,} training '
+                "rows, so there is nothing to learn. Add rows of another class, or correct `label`."
+            )
+        return Target(task="classification", classes=choose_classes(cells.value_counts().to_dict(), job))
+    values = table.numbers(label_column(table, job))[train]
+    if not np.ptp(values):
+        raise InputError(f'{table.file}: the label "{job.label}" is the same in every training row. Correct `label`.')
+    return Target(task="regression", mean=values.mean(), deviation=values.std())
+
+
+def label_values(table: Table, job: Job, target: Target) -> Array:
+    """Positions among the classes, or numbers in the label's own unit."""
+    if target.task == "regression":
+        return table.numbers(label_column(table, job))
+    known = pd.Index(level_keys(text_cells(target.classes)))
+    positions: Array = known.get_indexer(level_keys(class_cells(table, job)))
+    if (positions < 0).any():
+        raise InputError(
+            f"{table.file}, line {table.cells.index[positions < 0].min()}: the label is none of the model's "
+            f"{len(known)} classes. Correct it, or list every class under `classes`."
+        )
+    return positions

@@ -1,0 +1,56 @@
+"""NumPy archives: `x` holds the features, and every other array of one value a row is a column."""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from hansa_common.arrays import Array
+from hansa_common.data.archives import check_archive
+from hansa_common.data.grid import column_key
+from hansa_common.data.parquet import as_text
+from hansa_common.data.table import Table
+from hansa_common.errors import InputError
+from hansa_common.job.parties import Reading
+
+
+def read(path: Path, reading: Reading, expected: Collection[str]) -> Table:
+    try:
+        check_archive(path)
+        with zipfile.ZipFile(path) as archive:
+            arrays = {column_key(Path(part.filename).stem): _array(archive, part) for part in archive.infolist()}
+    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError) as error:
+        raise InputError(
+            f"{path.name} is not a whole .npz file of numbers and text. Save it again with numpy.savez, "
+            "and convert any array of Python objects with astype(str)."
+        ) from error
+    x = arrays.pop("x", None)
+    rows = next((len(array) for array in (x, *arrays.values()) if array is not None and array.ndim), 0)
+    if x is not None and (x.dtype.kind not in "buif" or not 1 <= x.ndim <= 4 or np.isinf(x).any()):
+        raise InputError(f"{path.name}: `x` must hold finite numbers, with one vector or image for each row.")
+    columns = {}
+    for name, array in arrays.items():
+        if array.shape in ((rows,), (rows, 1)):
+            columns[name] = as_text(pa.array(array.ravel())).str.strip()
+        elif name in ("id", "y"):
+            raise InputError(
+                f"{path.name}: `{name}` has shape {array.shape}; it needs one value for each of {rows} rows."
+            )
+    cells = pd.DataFrame(columns, index=range(rows))
+    cells.index += 1
+    return Table(path.name, cells, reading, x=x[:, None] if x is not None and x.ndim == 1 else x)
+
+
+def _array(archive: zipfile.ZipFile, part: zipfile.ZipInfo) -> Array:
+    with archive.open(part) as file:
+        first = np.lib.format.read_magic(file) == (1, 0)
+        shape, _, dtype = (np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0)(file)
+        if math.prod(shape) * max(dtype.itemsize, 1) > part.file_size:
+            raise ValueError("the header claims more than the file holds")
+        file.seek(0)
+        return np.lib.format.read_array(file, allow_pickle=False)

@@ -1,0 +1,59 @@
+"""Numbers as people write them: 1234.5, 1,234.5, 1.234,5, 1 234,5, $12, 12%, (12)."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from hansa_common.arrays import Array
+
+_PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+_SPACES = " \u00a0\u202f\u2009"
+_CURRENCY = f"[{_SPACES}]*(?:[$€£¥₹]|EUR|USD|GBP|CHF)[{_SPACES}]*"
+
+
+def parse_numbers(cells: pd.Series, decimal: str) -> Array:
+    """NaN where a cell is no number with this decimal mark."""
+    plain = cells.str.fullmatch(_PLAIN if decimal == "." else r"[+-]?[0-9]+").to_numpy()
+    values = np.full(len(cells), np.nan)
+    values[plain] = _floats(cells[plain])
+    if not plain.all():
+        dressed = ~plain & cells.str.contains("[0-9]").to_numpy()
+        if dressed.any():
+            values[dressed] = _parse_dressed(cells[dressed], decimal)
+    values[np.isinf(values)] = np.nan
+    return values
+
+
+def _parse_dressed(cells: pd.Series, decimal: str) -> Array:
+    percent = cells.str.endswith("%").to_numpy()
+    bare = (
+        cells.str.replace(f"{_CURRENCY}|[{_SPACES}]*%$", "", regex=True)
+        .str.replace("\u2212", "-")
+        .str.replace(r"^\((.*)\)$|^(.*[0-9])-$", r"-\1\2", regex=True)
+    )
+    grouping = f"[{',' if decimal == '.' else '.'}'\u2019{_SPACES}]"
+    mark = re.escape(decimal)
+    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:(?:,[0-9]{{2}})*{grouping}[0-9]{{3}})+)"
+    valid = bare.str.fullmatch(f"[+-]?(?:{whole}(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:[eE][+-]?[0-9]+)?").to_numpy()
+    values = np.full(len(cells), np.nan)
+    digits = bare[valid].str.replace(grouping, "", regex=True).str.replace(decimal, ".")
+    values[valid] = _floats(digits.where(digits.str.fullmatch(_PLAIN), "nan"))
+    return np.where(percent, values / 100, values)
+
+
+def _floats(cells: pd.Series) -> Array:
+    values: Array = cells.str.removeprefix("+").astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
+    return values
+
+
+def readings(cells: pd.Series) -> dict[str, Array]:
+    """The values under each decimal mark that explains the most cells: one entry, unless it is ambiguous."""
+    point = parse_numbers(cells, ".")
+    unread = int(np.isnan(point).sum())
+    if not cells.str.contains(",", regex=False).any() and not cells.str.contains(r"\.[0-9]{3}(?:[^0-9]|$)").any():
+        return {".": point}
+    comma = parse_numbers(cells, ",")
+    if unread != np.isnan(comma).sum():
+        return {".": point} if unread < np.isnan(comma).sum() else {",": comma}
+    return {".": point} if np.array_equal(point, comma, equal_nan=True) else {".": point, ",": comma}

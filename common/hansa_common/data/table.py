@@ -1,0 +1,132 @@
+"""A party's rows: text cells, and the ways to read a column of them."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from hansa_common.arrays import Array
+from hansa_common.data import dates, numbers
+from hansa_common.data.grid import column_key
+from hansa_common.errors import InputError, suggestion
+from hansa_common.job.parties import Reading
+
+MISSING = frozenset({"", "?", "n/a", "n.a.", "na", "nan", "nat", "null", "#n/a", "<na>", "\\n"})
+# These may be real levels of a category, but not values of a number or a date.
+NO_VALUE = MISSING | {"-", "--", "\u2013", "\u2014", ".", "none", "unknown", "missing", "#div/0!", "#value!"}
+_EVIDENCE_ROWS = 1000
+
+
+def level_keys(cells: pd.Series) -> pd.Series:
+    """Levels that differ only in case, spacing or a trailing ".0" are one level."""
+    lowered = cells.str.strip().str.normalize("NFC").str.lower().str.replace("[\\s\u00a0]+", " ", regex=True)
+    return lowered.str.replace(r"^([+-]?\d+)[.,]0{1,2}$", r"\1", regex=True)
+
+
+def text_cells(values: Collection[str]) -> pd.Series:
+    return pd.Series(list(values), dtype="str")
+
+
+@dataclass(frozen=True)
+class Table:
+    file: str
+    cells: pd.DataFrame  # indexed by line number
+    reading: Reading
+    x: Array | None = None  # the features, where the file holds an array
+    points_may_group: bool = False  # semicolon files come from places where 1.234 can be a thousand
+    source: "Table | None" = field(default=None, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    @property
+    def whole(self) -> "Table":
+        """The whole file. How it spells numbers and dates is judged there, whichever rows are in use."""
+        return self if self.source is None else self.source
+
+    def take(self, rows: Array) -> "Table":
+        x = None if self.x is None else self.x[rows]
+        return replace(self, cells=self.cells.iloc[rows], x=x, source=self.whole)
+
+    def has(self, name: str) -> bool:
+        return column_key(name) in self.cells
+
+    def column(self, name: str, key: str = "") -> pd.Series:
+        """`key` is the job's key that asked for the column."""
+        if not self.has(name):
+            # Without a header, the first row's cells pass for names, so only a near miss is ever shown.
+            remedy = f"Check the header row, or correct `{key}` in the job." if key else "Check the header row."
+            raise InputError(f'{self.file} has no column "{name}".{suggestion(name, self.cells)} {remedy}')
+        return self.cells[column_key(name)]
+
+    def absent(self, name: str, spellings: frozenset[str] = NO_VALUE) -> Array:
+        declared = [spec for key, spec in (self.reading.columns or {}).items() if column_key(key) == column_key(name)]
+        own = {word.lower() for spec in declared for word in spec.missing}
+        found: Array = self.column(name).str.lower().isin(spellings | own).to_numpy()
+        return found
+
+    def levels(self, name: str) -> pd.Series:
+        """A missing cell is the level ""."""
+        return level_keys(self.column(name)).mask(self.absent(name, MISSING), "")
+
+    def numbers(self, name: str) -> Array:
+        """NaN where a cell is missing."""
+        values = numbers.parse_numbers(self.column(name), self.whole.decimal_mark(name))
+        return self._checked(name, values, "a number")
+
+    def days(self, name: str) -> Array:
+        """Days since 1970, NaN where a cell is missing."""
+        return self._checked(name, dates.parse_dates(self.column(name), self.whole.date_order(name)), "a date")
+
+    def decimal_mark(self, name: str) -> str:
+        cells = self.column(name)
+        marks = list(numbers.readings(cells))
+        if len(marks) == 1:
+            return marks[0]
+        if self.reading.decimal:
+            return self.reading.decimal
+        if len(elsewhere := self._marks_in_use()) == 1:
+            return elsewhere.pop()
+        if not self.points_may_group and not cells.str.contains(",").any():
+            return "."
+        raise InputError(
+            f'{self.file}, line {cells.str.contains("[.,]").idxmax()}: the mark in column "{name}" could '
+            'start the decimals or separate thousands. Say which with `decimal: "."` or `decimal: ","`.'
+        )
+
+    def date_order(self, name: str) -> str:
+        orders = dates.possible_orders(self.column(name))
+        if len(orders) == 1:
+            return orders.pop()
+        if not orders:
+            raise InputError(
+                f'{self.file}: column "{name}" has some dates with the day first and some with the month '
+                "first. Write them all as 2025-01-31."
+            )
+        if self.reading.date_order:
+            return self.reading.date_order
+        raise InputError(
+            f'{self.file}: the dates in column "{name}" could have the day or the month first. '
+            "Write them as 2025-01-31, or say which with `date_order: dmy` or `date_order: mdy`."
+        )
+
+    def _marks_in_use(self) -> set[str]:
+        marks = set()
+        for _, cells in self.cells.head(_EVIDENCE_ROWS).items():
+            (mark, values), *others = numbers.readings(cells).items()
+            if not others and (cells.str.contains(mark, regex=False).to_numpy() & ~np.isnan(values)).any():
+                marks.add(mark)
+        return marks
+
+    def _checked(self, name: str, values: Array, expected: str) -> Array:
+        absent = self.absent(name)
+        stray = np.isnan(values) & ~absent
+        if stray.any():
+            more = f", nor are {stray.sum() - 1:,} more" if stray.sum() > 1 else ""
+            raise InputError(
+                f'{self.file}, line {self.cells.index[stray].min()}: the cell in column "{name}" is not '
+                f"{expected}{more}. Correct or empty it. Or, under `columns`, list its text as `missing` "
+                "or make the column a category."
+            )
+        return np.where(absent, np.nan, values)

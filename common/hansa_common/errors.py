@@ -1,0 +1,37 @@
+"""Errors that are meant for people. Their text may leave a party, so it never quotes a cell of data."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class HansaError(Exception):
+    """A run failed."""
+
+    exit_code = 1
+
+
+class InputError(HansaError):
+    """A file, a job, an argument or a policy is at fault."""
+
+    exit_code = 2
+
+
+@contextmanager
+def blaming(party: str) -> Iterator[None]:
+    """Puts the party's name before any input error raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{party}: {error}") from error
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    nearest = difflib.get_close_matches(word.casefold(), list(choices), n=1)
+    return f' Did you mean "{nearest[0]}"?' if nearest else ""
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    words = [str(name) for name in names]
+    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest

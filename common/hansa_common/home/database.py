@@ -1,0 +1,58 @@
+"""A home's SQLite database. Threads and other commands may use it at once."""
+
+import json
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from hansa_common.errors import InputError
+from hansa_common.home.versions import FORMAT, check_format
+
+_SETTINGS = "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);"
+
+
+class Database:
+    def __init__(self, path: Path, schema: str) -> None:
+        self._lock = threading.RLock()
+        try:
+            self._connection = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
+            self._connection.row_factory = sqlite3.Row
+            if not self._version():
+                self._create(schema)
+            check_format(self._version(), path)
+        except sqlite3.DatabaseError as error:
+            raise InputError(f"{path} cannot be opened: {error}. Check the disk and the permissions.") from error
+
+    def execute(self, statement: str, *values: object) -> list[sqlite3.Row]:
+        with self._lock:
+            return self._connection.execute(statement, values).fetchall()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._lock, self._connection:
+            self._connection.execute("BEGIN IMMEDIATE")
+            yield
+
+    def setting(self, name: str) -> Any:
+        rows = self.execute("SELECT value FROM settings WHERE name = ?", name)
+        return json.loads(rows[0]["value"]) if rows else None
+
+    def set(self, name: str, value: object) -> None:
+        self.execute("REPLACE INTO settings VALUES (?, ?)", name, json.dumps(value))
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+
+    def _version(self) -> int:
+        return int(self.execute("PRAGMA user_version")[0][0])
+
+    def _create(self, schema: str) -> None:
+        with self.transaction():
+            if not self._version():
+                for statement in (_SETTINGS + schema).split(";"):
+                    self.execute(statement)
+                self.execute(f"PRAGMA user_version = {FORMAT}")

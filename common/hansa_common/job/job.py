@@ -1,0 +1,135 @@
+"""The job file's keys."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from hansa_common import limits
+from hansa_common.errors import InputError
+from hansa_common.job.models import Factory, Model
+from hansa_common.job.parties import COORDINATOR, Party, Reading, SiteName
+from hansa_common.job.schema import AnyCase, Fraction, Names, Schema
+from hansa_common.job.split import Split
+
+Task = Literal["classification", "regression"]
+
+
+class Train(Schema):
+    epochs: PositiveInt | None = None
+    patience: PositiveInt | None = None
+    batch_size: PositiveInt | None = None
+    optimizer: Annotated[Literal["sgd", "adam", "rmsprop"], AnyCase] = "adam"
+    lr: PositiveFloat | None = None
+    momentum: Fraction = 0
+    weight_decay: NonNegativeFloat = 0
+    local_steps: Annotated[int, Field(gt=0, le=1000)] = 1
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Train":
+        if self.momentum and self.optimizer == "adam":
+            raise ValueError("adam has no `momentum`. Remove it, or choose sgd or rmsprop.")
+        return self
+
+
+class HoldOut(Schema):
+    """Test rows chosen by value."""
+
+    column: str
+    start: str | None = Field(None, alias="from")
+    values: Names | None = None
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> "HoldOut":
+        if (self.start is None) == (self.values is None):
+            raise ValueError("give either `from` or `values`.")
+        return self
+
+
+class Job(Reading):
+    kind: Annotated[Literal["vertical"], AnyCase]
+    seed: int = 0
+    label: str = "y"
+    coordinator: Party | None = None
+    sites: dict[SiteName, Party] = Field(default_factory=dict)
+
+    task: Annotated[Task, AnyCase] | None = None
+    classes: Annotated[list[str], Field(min_length=2, max_length=limits.CLASSES)] | None = None
+    positive: str | None = None
+    label_above: float | None = None
+
+    test_fraction: Fraction = 0.2
+    test: HoldOut | None = None
+    validation_fraction: Fraction = 0.1
+    group: str | None = None
+
+    model: Model | None = None
+    head: Model | None = None
+    combine: Annotated[Literal["concat", "sum"], AnyCase] = "concat"
+    train: Train = Train()
+    baselines: bool = True
+    wait_seconds: PositiveFloat = 600
+    split: Split | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> "Job":
+        if len({name.casefold() for name in self.sites}) < len(self.sites):
+            raise ValueError("two sites' names differ only in letter case. Rename one.")
+        if self.test and self.test_fraction != Job.model_fields["test_fraction"].default:
+            raise ValueError("`test` and `test_fraction` both choose the test rows. Keep one.")
+        if self.task == "regression" and (self.classes or self.positive or self.label_above is not None):
+            raise ValueError("`classes`, `positive` and `label_above` are for classification, not regression.")
+        if self.stops_early and not self.validation_fraction:
+            raise ValueError(
+                "stopping early needs validation rows. Raise `validation_fraction`, or fix the length of "
+                "training under `train`."
+            )
+        if self.split is None:
+            if not self.sites:
+                raise ValueError("`sites` must name at least one site and its data.")
+            for name, party in self.parties.items():
+                if party.data is None:
+                    raise ValueError(f"{name} needs `data`: the file that holds its rows.")
+        return self
+
+    def check_whole(self) -> None:
+        """What a user's job needs beyond a site's view of it."""
+        if self.split:
+            raise InputError("`split` is for simulations. Run `hansa split`, and submit the job that it writes.")
+        if self.kind == "vertical" and self.coordinator is None:
+            raise InputError("a vertical job needs `coordinator`, with the file that holds the ids and labels.")
+        if self.kind == "vertical" and (self.drop or self.columns or self.header):
+            raise InputError(
+                "parties to a vertical job have different columns. Put `drop`, `columns` and `header` under "
+                "the party that they are for."
+            )
+
+    @property
+    def stops_early(self) -> bool:
+        return self.train.epochs is None
+
+    @property
+    def parties(self) -> dict[str, Party]:
+        """The coordinator, if it has data, then the sites by name, each with the job's defaults filled in."""
+        names = [COORDINATOR] if self.coordinator else []
+        return {name: self.party(name) for name in names + sorted(self.sites)}
+
+    def party(self, name: str) -> Party:
+        return self.party_from((self.coordinator or Party()) if name == COORDINATOR else self.sites[name])
+
+    def party_from(self, own: Party) -> Party:
+        inherited = {key: getattr(self, key) for key in (*Reading.model_fields, "model")}
+        merged = inherited | {key: value for key, value in own if value is not None}
+        merged["drop"] = [*(self.drop or []), *(own.drop or [])]
+        merged["columns"] = (self.columns or {}) | (own.columns or {})
+        return own.model_copy(update=merged)
+
+    @property
+    def factories(self) -> list[str]:
+        models = [self.model, self.head, *(party.model for party in self.parties.values())]
+        return sorted({model.factory for model in models if isinstance(model, Factory)})
+
+    def for_site(self, name: str) -> "Job":
+        """What one site is told: nothing of other parties' files, nor of labels that it does not hold."""
+        hidden = ("coordinator", "label", "task", "classes", "positive", "label_above", "test", "head")
+        defaults = {key: Job.model_fields[key].default for key in hidden}
+        return self.model_copy(update=defaults | {"sites": {name: self.sites[name]}})

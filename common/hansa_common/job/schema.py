@@ -1,0 +1,53 @@
+"""The base of everything that users write in YAML."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from hansa_common.errors import listed, suggestion
+
+AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+Share = Annotated[float, Field(gt=0, le=1)]
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        serialize_by_alias=True,
+        defer_build=True,
+    )
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        """Turns a short form, where there is one, into keys and values."""
+        return value
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, value: Any) -> Any:
+        value = cls.expand(value)
+        if isinstance(value, dict):
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            for key in value:
+                if key not in known:
+                    remedy = suggestion(str(key), known) or f" The keys here are {listed(known, 30)}."
+                    raise ValueError(f'unknown key "{key}".{remedy}')
+        return value
+
+
+def explain(error: ValidationError) -> str:
+    lines = []
+    for problem in error.errors(include_url=False)[:5]:
+        # Parts in angle brackets name a branch of a union, which the user did not write.
+        place = ".".join(str(part) for part in problem["loc"] if not str(part).startswith("<"))
+        message = {
+            "missing": "this key is required.",
+            "model_type": "keys and values are expected here, as in {key: value}.",
+        }.get(problem["type"], problem["msg"].removeprefix("Value error, "))
+        lines.append(f"{place}: {message}" if place else message)
+    return "\n".join(lines)

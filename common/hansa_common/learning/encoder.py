@@ -1,0 +1,79 @@
+"""One party's part of a split network. It answers the one encoder request."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from hansa_common import seeds
+from hansa_common.arrays import Array
+from hansa_common.errors import HansaError
+from hansa_common.job.job import Job
+from hansa_common.learning.learner import Learner
+from hansa_common.learning.networks import build_encoder, infer, load_weights, seeded, weights_of
+from hansa_common.listing import Listing
+from hansa_common.wire.messages import Encode
+
+
+class Encoder:
+    def __init__(self, x: Array, job: Job, party: str, listing: Listing) -> None:
+        self._x = x
+        self._seed = seeds.derive(job.seed, party, "encoder")
+        self.network, self.width = build_encoder(job.party(party).model, x.shape[1:], listing, self._seed)
+        self._learner = Learner(self.network, job.train)
+        self._passes = 0
+        self._awaiting: tuple[Array, torch.Tensor] | None = None
+        self.kept = weights_of(self.network)
+
+    def encode(self, request: Encode) -> Array | None:
+        if request.gradient_rows is not None and request.gradients is not None:
+            self._learn(self._checked(request.gradient_rows), request.gradients, request.local_steps)
+        self._awaiting = None
+        if request.rows is None:
+            return None
+        rows = self._checked(request.rows)
+        if not request.training:
+            return infer(self.network, self._x[rows])
+        self._awaiting = rows, self._forward(rows)
+        return self._awaiting[1].detach().numpy()
+
+    def keep(self) -> None:
+        self.kept = weights_of(self.network)
+
+    def finish(self) -> None:
+        load_weights(self.network, self.kept)
+
+    def state(self) -> dict[str, Any]:
+        return {"learner": self._learner.state(), "kept": self.kept, "passes": self._passes}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._learner.restore(state["learner"])
+        self.kept, self._passes, self._awaiting = state["kept"], state["passes"], None
+
+    def _learn(self, rows: Array, gradients: Array, steps: int) -> None:
+        if gradients.shape != (len(rows), self.width) or gradients.dtype != np.float32:
+            raise HansaError("gradients arrived in the wrong shape.")
+        for _ in range(steps):
+            # The first step goes back through the very pass that made the embeddings, dropout and all.
+            awaiting, self._awaiting = self._awaiting, None
+            output = awaiting[1] if awaiting and np.array_equal(awaiting[0], rows) else self._forward(rows)
+            if output.requires_grad:
+                # The same as output.backward(gradients), which loads sympy to compare two shapes.
+                (output * torch.from_numpy(gradients)).sum().backward()
+            self._learner.step()
+
+    def _forward(self, rows: Array) -> torch.Tensor:
+        self._passes += 1
+        self._learner.start_training()
+        with seeded(self._seed + self._passes):
+            output: torch.Tensor = self.network(torch.from_numpy(self._x[rows]))
+        return output
+
+    def _checked(self, rows: Array) -> Array:
+        return checked_rows(rows, len(self._x))
+
+
+def checked_rows(rows: Array, count: int) -> Array:
+    if rows.ndim != 1 or rows.dtype.kind != "i" or (len(rows) and not 0 <= rows.min() <= rows.max() < count):
+        raise HansaError("a request names rows that are not part of the run.")
+    return rows

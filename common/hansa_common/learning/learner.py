@@ -1,0 +1,83 @@
+"""A network with its optimiser."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from hansa_common.arrays import Array
+from hansa_common.job.job import Train
+from hansa_common.learning.networks import load_weights, weights_of
+
+_DEFAULT_RATES = {"sgd": 0.05, "adam": 0.003, "rmsprop": 0.001}
+_EPSILON = 1e-8
+
+
+def batches(rows: Array, size: int, draws: np.random.Generator) -> list[Array]:
+    """One shuffled pass. A last row on its own joins the batch before it, since BatchNorm needs two."""
+    return np.split(draws.permutation(rows), range(size, len(rows) - (size > 1), size))
+
+
+def rate_of(train: Train) -> float:
+    return train.lr or _DEFAULT_RATES[train.optimizer]
+
+
+class Learner:
+    """The rules and defaults of torch.optim, on one vector that all the trainable parameters are views of.
+
+    torch.optim itself loads torch's compiler, which costs every party seconds at start, and its step
+    takes longer than a small encoder's whole pass.
+    """
+
+    def __init__(self, network: nn.Module, train: Train) -> None:
+        self.network, self._train = network, train
+        parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        self.vector = torch.cat([parameter.detach().flatten() for parameter in parameters] or [torch.zeros(0)])
+        self.gradient = torch.zeros_like(self.vector)
+        sizes = [parameter.numel() for parameter in parameters]
+        for parameter, values, gradient in zip(
+            parameters, self.vector.split(sizes), self.gradient.split(sizes), strict=True
+        ):
+            parameter.data, parameter.grad = values.view_as(parameter), gradient.view_as(parameter)
+        self._moments: dict[str, torch.Tensor] = {}
+        self._steps = 0
+
+    def start_training(self) -> None:
+        if not self.network.training:
+            self.network.train()
+
+    def step(self) -> None:
+        """Applies the gradient that has gathered, and clears it."""
+        train, direction, rate = self._train, self.gradient, rate_of(self._train)
+        self._steps += 1
+        if train.weight_decay:
+            direction.add_(self.vector, alpha=train.weight_decay)
+        if train.optimizer == "adam":  # Kingma and Ba, 2015
+            spread = self._spread(0.999).div_(math.sqrt(1 - 0.999**self._steps)).add_(_EPSILON)
+            direction = self._moment("mean").lerp_(direction, 0.1) / spread
+            rate /= 1 - 0.9**self._steps
+        elif train.optimizer == "rmsprop":  # Tieleman and Hinton, 2012
+            direction = direction / self._spread(0.99).add_(_EPSILON)
+        if train.momentum:
+            direction = self._moment("velocity").mul_(train.momentum).add_(direction)
+        self.vector.sub_(direction, alpha=rate)
+        self.gradient.zero_()
+
+    def state(self) -> dict[str, Any]:
+        moments = {name: tensor.numpy().copy() for name, tensor in self._moments.items()}
+        return {"weights": weights_of(self.network), "moments": moments, "steps": self._steps}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        load_weights(self.network, state["weights"])
+        self._moments = {name: torch.tensor(array) for name, array in state["moments"].items()}
+        self._steps = state["steps"]
+
+    def _moment(self, name: str) -> torch.Tensor:
+        if name not in self._moments:
+            self._moments[name] = torch.zeros_like(self.vector)
+        return self._moments[name]
+
+    def _spread(self, decay: float) -> torch.Tensor:
+        return self._moment("square").mul_(decay).addcmul_(self.gradient, self.gradient, value=1 - decay).sqrt()

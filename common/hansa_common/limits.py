@@ -1,0 +1,24 @@
+"""The stated limits on input. docs/reference.md lists them for users."""
+
+MIB = 2**20
+GIB = 2**30
+
+YAML_BYTES = MIB
+YAML_DEPTH = 16
+YAML_VALUES = 200_000
+
+LAYERS = 256
+PARAMETERS = 2**30
+ACTIVATIONS = 2**26  # values that one row may become inside a network
+
+COLUMNS = 20_000
+CLASSES = 1_000
+ARCHIVE_BYTES = 8 * GIB
+ARCHIVE_MEMBERS = 1_000
+
+CHUNK_BYTES = MIB
+FRAME_BYTES = 8 * MIB
+MESSAGE_BYTES = 16 * GIB
+REPLY_BYTES = 256 * MIB  # of a reply that holds no model
+TENSOR_DIMENSIONS = 8
+IDS = 100_000_000

@@ -1,0 +1,47 @@
+"""Every gRPC option that hansa sets. gRPC ignores a misspelt one in silence."""
+
+import os
+
+from hansa_common import limits
+
+PROTOCOL_KEY = "hansa-protocol"
+PROTOCOL = "1"
+
+Options = list[tuple[str, int | str]]
+
+
+def keepalive_seconds() -> float:
+    """Lower it where a firewall drops idle connections sooner."""
+    return float(os.environ.get("HANSA_KEEPALIVE_SECONDS", "15"))
+
+
+def _shared() -> Options:
+    period = int(keepalive_seconds() * 1000)
+    return [
+        ("grpc.max_receive_message_length", limits.FRAME_BYTES),
+        ("grpc.keepalive_time_ms", period),
+        ("grpc.keepalive_timeout_ms", 2 * period),
+        # Without these two, a dead link goes unnoticed for a minute.
+        ("grpc.http2.ping_timeout_ms", 2 * period),
+        ("grpc.http2.max_pings_without_data", 0),
+        ("grpc.keepalive_permit_without_calls", 1),
+    ]
+
+
+def server_options() -> Options:
+    return [
+        *_shared(),
+        ("grpc.so_reuseport", 0),  # or a second server shares the port in silence
+        ("grpc.http2.min_ping_interval_without_data_ms", 100),
+        ("grpc.max_concurrent_streams", 8),
+    ]
+
+
+def channel_options(proxy: str | None) -> Options:
+    return [
+        *_shared(),
+        ("grpc.use_local_subchannel_pool", 1),  # sites in one process each get their own connection
+        ("grpc.enable_retries", 0),
+        # The variable http_proxy would apply even to loopback, so only --proxy counts.
+        ("grpc.http_proxy", proxy) if proxy else ("grpc.enable_http_proxy", 0),
+    ]

@@ -1,0 +1,1 @@
+"""Train one model across organisations while their rows stay at home."""

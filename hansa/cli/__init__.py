@@ -1,0 +1,47 @@
+"""The command line. Commands import what they need when they run, so that --help and status stay quick."""
+
+import logging
+import sys
+import traceback
+
+import typer
+
+from hansa import process
+from hansa.cli import operate, parties, simulate
+from hansa_common.errors import HansaError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+for group in (simulate, parties, operate):
+    app.add_typer(group.commands)
+
+
+@app.callback()
+def _hansa() -> None:
+    """Train one model across organisations while their rows stay at home. Start with `hansa demo`.
+
+    Any command takes --debug, which shows tracebacks.
+    """
+
+
+def main() -> None:
+    debug = "--debug" in sys.argv
+    process.prepare()
+    process.log_to_stderr(logging.DEBUG if debug else logging.INFO)
+    try:
+        app([word for word in sys.argv[1:] if word != "--debug"], prog_name="hansa")
+    except SystemExit as ended:
+        process.leave(int(ended.code or 0))
+    except Exception as error:
+        message, status = _explain(error)
+        print(traceback.format_exc() if debug else "", message, sep="", file=sys.stderr)
+        process.leave(status)
+
+
+def _explain(error: Exception) -> tuple[str, int]:
+    if isinstance(error, HansaError):
+        return str(error), error.exit_code
+    if isinstance(
+        error, PermissionError | FileNotFoundError | FileExistsError | IsADirectoryError | NotADirectoryError
+    ):
+        return f"{error.filename}: {error.strerror}. Check the path and its permissions.", 2
+    return f"unexpected {error!r}. Add --debug to see where.", 1

@@ -1,0 +1,78 @@
+"""Commands that run beside a party, on its home."""
+
+import datetime
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from hansa.cli.options import Home, JobFile
+
+commands = typer.Typer()
+Wait = Annotated[bool, Option("--wait", help="Stay until the run ends, and exit as it did.")]
+OutIfWaiting = Annotated[Path | None, Option("--out", metavar="DIR", help="Wait, and put the results here.")]
+
+
+@commands.command()
+def invite(
+    name: Annotated[str, Argument(help="The site's name in jobs.")],
+    home: Home,
+    out: Annotated[Path, Option(metavar="FILE")],
+    hours: Annotated[float, Option(min=1e-4, max=24 * 90, help="How long it stays valid.")] = 72,
+) -> None:
+    """Write an invitation that lets one site enrol, once."""
+    from hansa import coordinator
+
+    invitation = coordinator.invite(coordinator.open_store(home), name, datetime.timedelta(hours=hours))
+    invitation.write(out)
+    typer.echo(f"Wrote {out}. It lets its holder join {invitation.address} as {name}, so send it privately.")
+
+
+@commands.command()
+def submit(job: JobFile, home: Home, wait: Wait = False, out: OutIfWaiting = None) -> None:
+    """Queue a job at the coordinator, and print the run's id."""
+    from hansa import coordinator
+    from hansa_common.job import yaml_file
+    from hansa_common.job.job import Job
+
+    loaded = yaml_file.load(job, Job)
+    run = coordinator.submit(coordinator.open_store(home), loaded)
+    typer.echo(run)
+    _follow(home, run, wait, out)
+
+
+@commands.command()
+def status(home: Home, as_json: Annotated[bool, Option("--json", help="For scripts.")] = False) -> None:
+    """Show a home's sites and runs, and whom a run is waiting for."""
+    from hansa.cli.status import print_status
+    from hansa.status import status_of
+
+    found = status_of(home)
+    if as_json:
+        typer.echo(json.dumps(found, indent=2))
+    else:
+        print_status(found)
+
+
+def _follow(home: Path, run: str, wait: bool, out: Path | None) -> None:
+    from hansa import coordinator, outputs
+    from hansa.cli.progress import showing_progress
+    from hansa.cli.summary import print_summary
+    from hansa_server.store import Store
+
+    store = Store(home)
+    if not store.is_served and store.run(run).status == "queued":
+        typer.echo(f"No server is running on {home}. The run starts when one is.", err=True)
+    if not wait and out is None:
+        return
+    if out:
+        outputs.clear_outputs(out)
+    with showing_progress() as display:
+        record = coordinator.wait(store, run, display.watch)
+    result = coordinator.result_of(store, run)
+    if out:
+        outputs.write_outputs(out, result)
+    print_summary(result, out)
+    coordinator.raise_failure(record)

@@ -1,0 +1,21 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+JobFile = Annotated[Path, Argument(metavar="JOB", help="The job file.")]
+Home = Annotated[Path, Option("--home", metavar="DIR", help="The party's own folder.")]
+Out = Annotated[Path, Option("--out", metavar="DIR", help="Where the results go.")]
+Data = Annotated[list[Path] | None, Option("--data", metavar="FILE", help="A file that jobs may open, by its name.")]
+Allow = Annotated[list[str] | None, Option("--allow", metavar="MODULE:NAME", help="A factory that jobs may run.")]
+Threads = Annotated[int, Option(min=1, help="Threads for torch. Weights repeat exactly only with the same number.")]
+Datasets = Annotated[
+    Path | None,
+    Option(
+        metavar="DIR",
+        envvar="HANSA_DATASETS",
+        help="Read public data sets from here instead of downloading them.",
+    ),
+]

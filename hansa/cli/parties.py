@@ -1,0 +1,85 @@
+"""The commands that run a party."""
+
+import datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from hansa import process
+from hansa.cli.options import Allow, Data, Home, Threads
+from hansa_common.errors import InputError
+from hansa_common.listing import Listing
+from hansa_common.wire.address import Address
+
+commands = typer.Typer()
+# `--data a.csv b.csv` is what a shell makes of `--data *.csv`.
+_MORE_FILES = {"allow_extra_args": True}
+
+
+@commands.command(context_settings=_MORE_FILES)
+def server(
+    context: typer.Context,
+    home: Home,
+    listen: Annotated[str, Option(metavar="HOST:PORT")],
+    advertise: Annotated[
+        list[str] | None,
+        Option(metavar="HOST:PORT", help="How sites reach this server. Invitations get the first."),
+    ] = None,
+    data: Data = None,
+    allow: Allow = None,
+    threads: Threads = 1,
+    certificate_days: Annotated[float, Option(min=1e-5, max=3650, help="How long certificates last.")] = 365,
+) -> None:
+    """Run the coordinator until it is stopped."""
+    process.prepare(threads)
+    stop = process.stop_on_signals()
+    from hansa_server.server import serve
+
+    addresses = [Address.parse(text) for text in advertise or []]
+    life = datetime.timedelta(days=certificate_days)
+    serve(home, Address.parse(listen), _listing(context, data, allow), stop, addresses, life)
+
+
+@commands.command(context_settings=_MORE_FILES)
+def client(
+    context: typer.Context,
+    home: Home,
+    data: Data = None,
+    invitation: Annotated[Path | None, Option(metavar="FILE", help="Needed only the first time.")] = None,
+    allow: Allow = None,
+    server: Annotated[str | None, Option(metavar="HOST:PORT", help="Dial this address from now on.")] = None,
+    proxy: Annotated[str | None, Option(metavar="URL", envvar="HANSA_PROXY", help="An HTTP CONNECT proxy.")] = None,
+    threads: Threads = 1,
+) -> None:
+    """Run a site until it is stopped."""
+    process.prepare(threads)
+    stop = process.stop_on_signals()
+    from hansa_client.client import Client
+    from hansa_client.identity import Identity
+    from hansa_common.certificates import Invitation
+
+    if not data:
+        raise InputError("a site needs at least one file that jobs may open. List it with --data.")
+    # A service keeps its command line after the used invitation has been deleted.
+    wanted = invitation and (invitation.exists() or not Identity(home).is_enrolled)
+    invited = Invitation.read(invitation) if invitation and wanted else None
+    address = Address.parse(server) if server else None
+    process.run_until(stop, Client(home, _listing(context, data, allow), invited, address, _proxy_url(proxy)).run)
+
+
+def _listing(context: typer.Context, data: list[Path] | None, allow: list[str] | None) -> Listing:
+    if context.args and not data:
+        raise InputError(f'"{context.args[0]}" follows no option. Put --data before a file.')
+    return Listing([*(data or []), *map(Path, context.args)], allow or [])
+
+
+def _proxy_url(proxy: str | None) -> str | None:
+    if not proxy:
+        return None
+    scheme, _, rest = proxy.rstrip("/").rpartition("://")
+    if scheme not in ("", "http"):
+        raise InputError("--proxy must be an HTTP CONNECT proxy, written as http://HOST:PORT.")
+    Address.parse(rest.rpartition("@")[2])
+    return f"http://{rest}"

@@ -1,0 +1,1 @@
+"""Public data sets, which a simulated job names as `public:NAME`."""

@@ -1,0 +1,59 @@
+"""Set-up for a process that hosts a party."""
+
+import gc
+import logging
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+
+def prepare(threads: int = 1) -> None:
+    """Must run before torch or gRPC loads. One thread is the default because sums then repeat exactly."""
+    for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ[name] = str(threads)
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    gc.set_threshold(50_000)  # the default spends a second collecting while torch loads
+
+
+def log_to_stderr(level: int = logging.INFO) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    for package in ("hansa", "hansa_common", "hansa_server", "hansa_client"):
+        logging.getLogger(package).setLevel(level)
+
+
+def stop_on_signals() -> threading.Event:
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.set())
+    return stop
+
+
+def run_until(stop: threading.Event, *tasks: Callable[[], None]) -> None:
+    """Runs each task in a thread until `stop` is set, or until one fails."""
+    failures: list[Exception] = []
+
+    def guarded(task: Callable[[], None]) -> None:
+        try:
+            task()
+        except Exception as error:
+            failures.append(error)
+            stop.set()
+
+    for task in tasks:
+        threading.Thread(target=guarded, args=(task,), daemon=True).start()
+    stop.wait()
+    if failures:
+        raise failures[0]
+
+
+def leave(status: int) -> NoReturn:
+    """Ends the process without waiting for threads that may be deep in torch. What is on disk is always whole."""
+    logging.shutdown()
+    with suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(status)

@@ -1,0 +1,1 @@
+"""Every party on one machine, as real processes that speak the real protocol."""

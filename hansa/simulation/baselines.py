@@ -1,0 +1,57 @@
+"""The comparisons that only a simulation can make, because it can read every party's file."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from hansa.simulation.workspace import Workspace
+from hansa_common.arrays import Array
+from hansa_common.data.encoding import Encoding
+from hansa_common.data.files import read_table
+from hansa_common.data.ids import read_ids
+from hansa_common.home.run_folder import RunFolder
+from hansa_common.job.job import Job
+from hansa_common.job.parties import COORDINATOR
+from hansa_common.learning.metrics import Metrics
+from hansa_server.monitor import Monitor
+from hansa_server.vertical.baselines import train_alone
+from hansa_server.vertical.cohort import Cohort, form_cohort, read_candidates
+
+
+def pooled_baselines(job: Job, workspace: Workspace, run: str) -> dict[str, Metrics]:
+    return _BY_KIND[job.kind](job, workspace, run)
+
+
+def joined_features(job: Job, workspace: Workspace, run: str) -> tuple[Cohort, dict[str, Array]]:
+    """The rows of a vertical run, by a plain join, and each party's encoded features for them."""
+    files = workspace.files()
+    candidates = read_candidates(files[COORDINATOR], job)
+    tables, places = {}, {}
+    for site in sorted(job.sites):
+        party = job.party(site)
+        tables[site] = read_table(files[site], party, party.id_columns)
+        ids = read_ids(tables[site], party).to_numpy(object)
+        places[site] = (
+            pd.Series(np.flatnonzero(ids != ""), ids[ids != ""]).reindex(candidates.ids, fill_value=-1).to_numpy()
+        )
+    matched = np.flatnonzero(np.logical_and.reduce([found >= 0 for found in places.values()]))
+    cohort = form_cohort(candidates.table.take(matched), job)
+    features = {} if cohort.x is None else {COORDINATOR: cohort.x}
+    for site, table in tables.items():
+        encoding = Encoding.model_validate(RunFolder(workspace.home(site), run).load()["encoding"])
+        features[site] = encoding.apply(table.take(places[site][matched]))
+    return cohort, features
+
+
+def _vertical(job: Job, workspace: Workspace, run: str) -> dict[str, Metrics]:
+    cohort, features = joined_features(job, workspace, run)
+    listing = workspace.listing()
+    inputs = {f"site:{site}": {site: features[site]} for site in sorted(job.sites)} | {"pooled": features}
+    # Where one encoder can read all the columns, that is what pooling would use.
+    if all(x.ndim == 2 and job.party(party).model == job.model for party, x in features.items()):
+        inputs["pooled"] = {next(iter(features)): np.hstack(list(features.values()))}
+    return {name: train_alone(given, cohort, job, listing, Monitor())[1] for name, given in inputs.items()}
+
+
+_BY_KIND: dict[str, Callable[[Job, Workspace, str], dict[str, Metrics]]] = {"vertical": _vertical}

@@ -1,0 +1,98 @@
+"""From a job as written to the files that each party will open."""
+
+import os
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+from pydantic import ValidationError
+
+from hansa.datasets.catalogue import resolve
+from hansa.simulation.cuts import CUTS
+from hansa_common import seeds
+from hansa_common.data.files import read_table, write_table
+from hansa_common.data.table import Table
+from hansa_common.errors import InputError, blaming, listed
+from hansa_common.job.job import Job
+from hansa_common.job.parties import COORDINATOR, Party
+from hansa_common.job.schema import explain
+from hansa_common.job.split import Split
+
+
+@dataclass(frozen=True)
+class Materials:
+    job: Job  # without `split`, and with plain file names
+    files: dict[str, Path]
+
+
+def gather(job: Job, base: Path, datasets: Path | None, work: Path) -> Materials:
+    """Paths are relative to `base`. Files that have to be made are written into `work`."""
+    files = {}
+    for name, party in job.parties.items():
+        if party.data:
+            with blaming(name):
+                files[name] = resolve(party.data, base, datasets, work)
+    plain = job.model_dump(mode="json", exclude_defaults=True)
+    if job.split:
+        pooled = resolve(job.split.data, base, datasets, work / "pooled")
+        tables = _cut(read_table(pooled, job.party_from(Party()), [job.label]), job, job.split)
+        if both := tables.keys() & files.keys():
+            raise InputError(f"`split` makes the data of {listed(both)}. Remove their `data`.")
+        if unknown := job.sites.keys() - tables.keys() - files.keys():
+            raise InputError(f"`split` makes no site named {listed(unknown)}. It makes {listed(tables)}.")
+        files |= {name: write_table(table, work, name) for name, table in tables.items()}
+        _hand_down(plain, tables, job)
+        shutil.rmtree(work / "pooled", ignore_errors=True)
+    for name, path in files.items():
+        _entry(plain, name)["data"] = path.name
+    try:
+        whole = Job.model_validate(plain)
+    except ValidationError as error:
+        raise InputError(explain(error)) from error
+    whole.check_whole()
+    return Materials(whole, files)
+
+
+def write_job(materials: Materials, folder: Path) -> Path:
+    plain = materials.job.model_dump(mode="json", exclude_defaults=True)
+    for name, path in materials.files.items():
+        _entry(plain, name)["data"] = os.path.relpath(path, folder)
+    (folder / "job.yaml").write_text(yaml.safe_dump(plain, sort_keys=False, allow_unicode=True), encoding="utf-8")
+    return folder / "job.yaml"
+
+
+def _cut(table: Table, job: Job, split: Split) -> dict[str, Table]:
+    if split.kind != job.kind:
+        raise InputError(f"`split` with `by: {split.by}` suits a {split.kind} job, and this one is {job.kind}.")
+    draws = seeds.generator(job.seed, "split")
+    count = split.rows or round(len(table) * (split.fraction or 1))
+    if not 0 < count <= len(table):
+        raise InputError(f"`split` asks for {count:,} rows, and {table.file} has {len(table):,}. Correct it.")
+    dropped = [str(table.column(name, "drop").name) for name in job.drop or []]
+    for name in job.columns or {}:
+        table.column(name, "columns")
+    table = replace(table, cells=table.cells.drop(columns=dropped))
+    return CUTS[split.by](table.take(np.sort(draws.permutation(len(table))[:count])), job, split, draws)
+
+
+def _hand_down(plain: dict[str, Any], tables: dict[str, Table], job: Job) -> None:
+    """What the job said of the pooled file goes to the parties that it still concerns."""
+    del plain["split"]
+    pooled_only = {key: plain.pop(key) for key in ("header", "sheet", "drop") if key in plain}
+    for name in job.parties.keys() - tables.keys():
+        _entry(plain, name).update(pooled_only | _entry(plain, name))
+    if job.kind == "vertical":
+        declared = plain.pop("columns", {})
+        for name, table in tables.items():
+            own = {column: spec for column, spec in declared.items() if table.has(column)}
+            if own:
+                _entry(plain, name)["columns"] = own | _entry(plain, name).get("columns", {})
+
+
+def _entry(plain: dict[str, Any], party: str) -> dict[str, Any]:
+    holder = plain if party == COORDINATOR else plain.setdefault("sites", {})
+    entry: dict[str, Any] = holder.setdefault(party, {})
+    return entry

@@ -1,0 +1,94 @@
+"""`hansa run`, and prediction with what it leaves."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from hansa import coordinator, outputs
+from hansa.coordinator import Result, Watcher
+from hansa.simulation.cluster import Cluster
+from hansa.simulation.materials import gather
+from hansa.simulation.workspace import Workspace
+from hansa_client.store import SiteStore
+from hansa_common.errors import InputError
+from hansa_common.home.files import locked
+from hansa_common.job.job import Job
+from hansa_common.job.parties import COORDINATOR
+from hansa_server.store import UNFINISHED, RunRecord, Store
+
+
+def simulate(
+    job: Job,
+    base: Path,
+    out: Path,
+    watch: Watcher,
+    say: Callable[[str], None],
+    *,
+    fresh: bool = False,
+    datasets: Path | None = None,
+) -> tuple[Result, RunRecord]:
+    """Runs the job, or goes on with it, and writes its outputs however it ends."""
+    workspace = Workspace(out)
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. Give --out a folder.")
+    out.mkdir(parents=True, exist_ok=True)
+    with locked(out):
+        shutil.rmtree(workspace.staging, ignore_errors=True)
+        try:
+            materials = gather(job, base, datasets, workspace.staging)
+            workspace.adopt(materials, base.absolute(), fresh)
+        finally:
+            shutil.rmtree(workspace.staging, ignore_errors=True)
+        store = Store(workspace.home(COORDINATOR), create=True)
+        record = _queued(store, materials.job, say)
+        if record.status in UNFINISHED:
+            outputs.clear_outputs(out)
+            with running(workspace, store, watch) as watch_all:
+                record = coordinator.wait(store, record.id, watch_all)
+        elif (out / "result.json").exists():
+            return json.loads((out / "result.json").read_bytes()), record
+        result = coordinator.result_of(store, record.id)
+        _add_sites_notices(result, workspace, materials.job)
+        if materials.job.baselines and record.status == "finished":
+            from hansa.simulation.baselines import pooled_baselines
+
+            say("Training the baselines, outside the federation.")
+            result["baselines"] |= pooled_baselines(materials.job, workspace, record.id)
+        outputs.write_outputs(out, result)
+        return result, record
+
+
+@contextmanager
+def running(workspace: Workspace, store: Store, watch: Watcher) -> Iterator[Watcher]:
+    """Hosts the parties, and yields a watcher that also looks after their processes."""
+    with Cluster(workspace, store) as cluster:
+
+        def watch_all(record: RunRecord) -> None:
+            cluster.check()
+            watch(record)
+
+        yield watch_all
+
+
+def _queued(store: Store, job: Job, say: Callable[[str], None]) -> RunRecord:
+    if not store.runs():
+        return store.run(coordinator.submit(store, job))
+    record = store.runs()[-1]
+    if record.status == "failed":
+        store.requeue(record.id)
+    record = store.run(record.id)
+    again = f"Resuming run {record.id}." if record.status in UNFINISHED else f"Run {record.id} has ended already."
+    say(f"{again} To start over, add --fresh.")
+    return record
+
+
+def _add_sites_notices(result: Result, workspace: Workspace, job: Job) -> None:
+    """In a deployment these stay at each site. Here one person operates them all."""
+    for site in sorted(job.sites):
+        if (workspace.home(site) / "site.db").exists():
+            store = SiteStore(workspace.home(site))
+            notices = store.notes(result["run"]).get("notices", [])
+            result.setdefault("notices", []).extend(f"{site}: {notice}" for notice in notices)
+            store.database.close()

@@ -1,0 +1,72 @@
+"""A process that hosts the coordinator, or some of the sites. It lives as long as its standard input is open."""
+
+import sys
+import threading
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from hansa import process
+from hansa_common.certificates import Invitation
+from hansa_common.errors import HansaError
+from hansa_common.job.parties import COORDINATOR
+from hansa_common.listing import Listing
+from hansa_common.wire.address import Address
+
+
+class Tenant(BaseModel):
+    home: Path
+    file: Path | None = None
+    invitation: Invitation | None = None
+
+
+class Orders(BaseModel):
+    parties: dict[str, Tenant]
+    address: str
+    code: Path
+    factories: list[str]
+
+    def listing(self, party: str) -> Listing:
+        # A file that has gone is named when a job asks for it.
+        file = self.parties[party].file
+        return Listing([file] if file and file.is_file() else [], self.factories)
+
+
+def host(orders: Orders, stop: threading.Event) -> None:
+    sys.path.append(str(orders.code))
+    address = Address.parse(orders.address)
+    if COORDINATOR in orders.parties:
+        from hansa_server.server import serve
+
+        serve(orders.parties[COORDINATOR].home, address, orders.listing(COORDINATOR), stop)
+    else:
+        import torch  # noqa: F401  # loads while the coordinator loads its own, and not after
+
+        from hansa_client.client import Client
+
+        clients = [
+            Client(site.home, orders.listing(name), site.invitation, address) for name, site in orders.parties.items()
+        ]
+        process.run_until(stop, *(client.run for client in clients))
+
+
+def _follow_parent() -> None:
+    """The pipe closes when the parent ends, even by kill -9."""
+    sys.stdin.read()
+    process.leave(0)
+
+
+def main() -> None:
+    process.prepare()
+    process.log_to_stderr()
+    orders = Orders.model_validate_json(sys.stdin.readline())
+    threading.Thread(target=_follow_parent, daemon=True).start()
+    try:
+        host(orders, threading.Event())
+    except HansaError as error:
+        print(error, file=sys.stderr)
+        process.leave(error.exit_code)
+
+
+if __name__ == "__main__":
+    main()

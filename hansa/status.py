@@ -1,0 +1,46 @@
+"""The state of a home, as `hansa status --json` gives it."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from hansa.simulation.layout import home_in
+from hansa_client.store import DATABASE, SiteStore
+from hansa_common.home.files import is_locked
+from hansa_server.store import RunRecord, Store
+
+
+def status_of(home: Path) -> dict[str, Any]:
+    if (home / DATABASE).exists():
+        return _of_site(SiteStore(home))
+    store = Store(home_in(home))
+    served = store.is_served
+    return {
+        "running": served,
+        "address": store.database.setting("address"),
+        "sites": store.sites(),
+        "runs": [_of_run(record, served) for record in store.runs()],
+    }
+
+
+def _of_run(record: RunRecord, served: bool) -> dict[str, Any]:
+    activity = json.loads(record.activity) if served else {}
+    return {
+        "id": record.id,
+        "kind": json.loads(record.job)["kind"],
+        "status": record.status,
+        "progress": record.progress,
+        "phase": activity.get("phase"),
+        "waiting_for": activity.get("waiting_for", []),
+        "error": record.error or None,
+    }
+
+
+def _of_site(store: SiteStore) -> dict[str, Any]:
+    running, setting = is_locked(store.home), store.database.setting
+    return {
+        "running": running,
+        "address": setting("address"),
+        "sites": [{"name": setting("name"), "connected": running and bool(setting("connected"))}],
+        "runs": store.runs(),
+    }

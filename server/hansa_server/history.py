@@ -1,0 +1,45 @@
+"""The epochs or rounds so far, and when to stop."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Schedule:
+    most: int
+    patience: int | None = None  # None: run to the end and keep the last model
+
+
+@dataclass
+class History:
+    entries: list[dict[str, Any]] = field(default_factory=list)
+    kept: int = 0  # the step whose model is the one to end with
+    best_loss: float | None = None
+    diverged: bool = False
+
+    @property
+    def steps(self) -> int:
+        return len(self.entries)
+
+    def add(self, entry: dict[str, Any], schedule: Schedule) -> bool:
+        """Whether this step's model is the one to keep."""
+        self.entries.append(entry)
+        loss = entry["metrics"]["loss"]
+        if schedule.patience is None or self.best_loss is None or (loss is not None and loss < self.best_loss):
+            self.kept, self.best_loss = self.steps, loss
+        return self.kept == self.steps
+
+    def is_over(self, schedule: Schedule) -> bool:
+        return self.diverged or self.steps >= self.expected_end(schedule)
+
+    def expected_end(self, schedule: Schedule) -> int:
+        """The last step, unless the model improves again."""
+        return schedule.most if schedule.patience is None else min(schedule.most, self.kept + schedule.patience)
+
+    def outcome(self, unit: str) -> dict[str, Any]:
+        found = {"status": "finished", "history": self.entries, "kept": self.kept}
+        if not self.diverged:
+            return found
+        kept = f"The model of {unit} {self.kept}" if self.kept else "The untrained model"
+        error = f"the loss became NaN or infinite in {unit} {self.steps + 1}. {kept} is kept. Lower `train.lr`."
+        return found | {"status": "diverged", "error": error, "exit_code": 1}

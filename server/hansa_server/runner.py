@@ -1,0 +1,124 @@
+"""Takes runs from the queue, one at a time, and sees each to its end."""
+
+import json
+import logging
+import pkgutil
+import sqlite3
+import time
+from typing import Any
+
+from hansa_common.errors import HansaError
+from hansa_common.home.files import write_json
+from hansa_common.home.versions import FORMAT
+from hansa_common.job.job import Job
+from hansa_common.listing import Listing
+from hansa_common.privacy.gate import Gate
+from hansa_common.privacy.plans import coordinator_plan
+from hansa_common.wire.messages import Close
+from hansa_server.federation import Federation, SiteRestarted
+from hansa_server.links import Links
+from hansa_server.monitor import Interrupted, Monitor
+from hansa_server.run import Run
+from hansa_server.store import RunRecord, Store
+
+log = logging.getLogger(__name__)
+# By name, so that the server is listening before torch has loaded.
+_ALGORITHMS = {"vertical": "hansa_server.vertical.training:train"}
+_PREDICTION = "hansa_server.vertical.prediction:predict"
+_IDLE_SECONDS = 0.1
+_CLOSING_SECONDS = 5
+
+
+class Runner:
+    def __init__(self, store: Store, links: Links, listing: Listing) -> None:
+        self._store = store
+        self._links = links
+        self._listing = listing
+        self._stopping = False
+        self._current: tuple[str, Monitor] | None = None
+        self._reported: object = None
+
+    def work(self) -> None:
+        while not self._stopping:
+            try:
+                if record := self._store.next_run():
+                    self.attempt(record)
+                else:
+                    time.sleep(_IDLE_SECONDS)
+            except (sqlite3.OperationalError, OSError) as error:
+                log.error("the home cannot be written (%s); trying again", error)
+                time.sleep(1)
+
+    def stop(self) -> None:
+        self._stopping = True
+        if current := self._current:
+            current[1].interrupted = True
+
+    def watch(self) -> None:
+        """Publishes the current run's progress, and passes on a cancellation."""
+        if current := self._current:
+            run, monitor = current
+            monitor.interrupted |= self._stopping or self._store.run(run).status != "running"
+            if (news := (run, monitor.progress, monitor.activity())) != self._reported:
+                self._store.report(*news)
+                self._reported = news
+
+    def attempt(self, record: RunRecord) -> None:
+        number = self._store.start_attempt(record.id)
+        if number is None:
+            return
+        log.info("run %s: %s", record.id, "started" if number == 1 else "resumed")
+        job = Job.model_validate_json(record.job)
+        monitor = Monitor()
+        monitor.progress = record.progress
+        gate = Gate(record.id, coordinator_plan(job, bool(record.prediction)), self._store.ledger)
+        federation = Federation(record.id, number, self._links, gate, monitor, job.wait_seconds)
+        run = Run(job, self._listing, self._store.folder(record.id), federation, gate, monitor)
+        self._current = record.id, monitor
+        try:
+            self._end(run, self._outcome(run, record))
+        except SiteRestarted as site:
+            log.warning("run %s: site %s restarted, so all go back to a checkpoint", record.id, site)
+        except Interrupted:
+            if not self._stopping:
+                self._end(run, {"status": "cancelled", "error": f"run {record.id} was cancelled.", "exit_code": 1})
+        finally:
+            self._current = None
+
+    def _outcome(self, run: Run, record: RunRecord) -> dict[str, Any]:
+        # After a crash between the result and the last goodbye, only the goodbye is left to do.
+        if (
+            run.folder.result.exists()
+            and (earlier := json.loads(run.folder.result.read_bytes()))["status"] == "finished"
+        ):
+            return dict(earlier)
+        try:
+            if record.prediction:
+                return dict(pkgutil.resolve_name(_PREDICTION)(run, self._store, record.prediction))
+            return dict(pkgutil.resolve_name(_ALGORITHMS[run.job.kind])(run))
+        except (SiteRestarted, Interrupted):
+            raise
+        except HansaError as error:
+            return {"status": "failed", "error": str(error), "exit_code": error.exit_code}
+        except (OSError, sqlite3.OperationalError) as error:
+            message = f"coordinator: its disk failed or is full ({error}). Free some space, then resume the run."
+        except Exception as error:
+            log.exception("run %s: unexpected error", record.id)
+            message = f"coordinator: unexpected {error!r}. Its log has the details."
+        return {"status": "failed", "error": message, "exit_code": 1}
+
+    def _end(self, run: Run, outcome: dict[str, Any]) -> None:
+        identifier, status = run.folder.run, outcome["status"]
+        exit_code = outcome.pop("exit_code", 0)
+        job = run.job.model_dump(mode="json", exclude_defaults=True)
+        write_json(
+            run.folder.result,
+            {"format": FORMAT, "run": identifier, "kind": run.job.kind, **outcome, "job": job},
+        )
+        run.gate.flush()
+        run.federation.tell(run.sites, Close(status), _CLOSING_SECONDS)
+        if status != "failed":
+            run.folder.clear_checkpoints()
+        self._store.report(identifier, run.monitor.progress, {})
+        self._store.end(identifier, status, outcome.get("error", ""), exit_code)
+        log.info("run %s: %s. %s", identifier, status, outcome.get("error", ""))

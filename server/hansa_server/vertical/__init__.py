@@ -1,0 +1,1 @@
+"""Vertical learning: the same people, different columns."""

@@ -1,0 +1,93 @@
+"""The coordinator's own rows in a vertical job: those with an id and a label, then those that matched."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hansa_common.arrays import Array
+from hansa_common.data import ids as identifiers
+from hansa_common.data.encoding import Encoding, fit_encoding
+from hansa_common.data.files import read_table
+from hansa_common.data.holdout import Parts, divide, splitting_columns
+from hansa_common.data.labels import Target, fit_target, label_column, label_values, labelled_rows
+from hansa_common.data.table import Table
+from hansa_common.errors import InputError
+from hansa_common.job.job import Job
+from hansa_common.job.parties import COORDINATOR
+from hansa_common.listing import file_name
+from hansa_server.matching import Overlap
+
+LEAST_MATCHED = 10
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """In the order of their ids, so that the order of the file neither matters nor shows."""
+
+    table: Table
+    ids: list[str]
+    notices: list[str]
+
+
+@dataclass(frozen=True)
+class Cohort:
+    parts: Parts
+    target: Target
+    labels: Array
+    encoding: Encoding
+    x: Array | None  # None where the coordinator has no features
+    notices: list[str]
+
+
+def read_candidates(path: Path, job: Job) -> Candidates:
+    party = job.party(COORDINATOR)
+    table = read_table(path, party, [*party.id_columns, job.label])
+    ids = identifiers.unique_ids(table, party).to_numpy(object)
+    labelled = labelled_rows(table, job)
+    usable = labelled[ids[labelled] != ""]
+    if not len(usable):
+        raise InputError(f'{table.file} has no row with both an id and a label "{job.label}". Fill them in.')
+    left_out = {"an empty label": len(table) - len(labelled), "an empty id": len(labelled) - len(usable)}
+    notices = [f"{table.file}: {count:,} rows with {what} are left out." for what, count in left_out.items() if count]
+    usable = usable[np.argsort(ids[usable])]
+    return Candidates(table.take(usable), list(ids[usable]), notices)
+
+
+def shared_rows(candidates: Candidates, overlaps: Mapping[str, Overlap], job: Job) -> Array:
+    """The candidates that every site has."""
+    shared = np.flatnonzero(np.logical_and.reduce([overlap.found for overlap in overlaps.values()]))
+    if len(shared) >= LEAST_MATCHED:
+        return shared
+    site, overlap = min(overlaps.items(), key=lambda item: item[1].found.sum())
+    count, party = int(overlap.found.sum()), job.party(site)
+    if count >= LEAST_MATCHED:
+        each = ", ".join(f"{name} has {other.found.sum():,}" for name, other in overlaps.items())
+        raise InputError(
+            f"only {len(shared)} of the coordinator's {len(candidates.ids):,} ids are at every site ({each}), "
+            f"and training needs {LEAST_MATCHED}. Leave a site out of the job."
+        )
+    form = identifiers.form_of(identifiers.read_ids(candidates.table, job.party(COORDINATOR)))
+    raise InputError(
+        f"{site}: {f'only {count}' if count else 'none'} of its {overlap.total:,} ids match the coordinator's "
+        f"{len(candidates.ids):,}, and training needs {LEAST_MATCHED}.\nThe coordinator's ids are {form}; "
+        f'check that {file_name(party.data or "")} keeps them so in column "{", ".join(party.id_columns)}".'
+    )
+
+
+def form_cohort(table: Table, job: Job) -> Cohort:
+    parts = divide(table, job, COORDINATOR)
+    if job.test and not len(parts.test):
+        raise InputError(f"`test` selects none of the {len(table):,} matched rows. Correct its value.")
+    if len(parts.train) < 2 or (job.stops_early and not len(parts.validation)):
+        raise InputError(
+            f"of {len(table):,} matched rows, {len(parts.train):,} are left for training and "
+            f"{len(parts.validation):,} for validation. Hold out fewer, or use a `group` with more values."
+        )
+    target = fit_target(table, parts.train, job)
+    ids = identifiers.id_columns(table, job.party(COORDINATOR))
+    reserved = [*ids, label_column(table, job), *splitting_columns(job)]
+    encoding, notices = fit_encoding(table.take(parts.train), reserved)
+    x = None if encoding.is_empty else encoding.apply(table)
+    return Cohort(parts, target, label_values(table, job, target), encoding, x, notices)

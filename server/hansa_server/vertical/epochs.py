@@ -1,0 +1,79 @@
+"""Training a split network (Vepakomma et al., 2018), for the federation and for its baselines alike."""
+
+import math
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+from hansa_common import seeds
+from hansa_common.arrays import Array
+from hansa_common.job.job import Job
+from hansa_common.learning.learner import batches
+from hansa_common.learning.metrics import Metrics, score, undefined
+from hansa_common.learning.objective import calibrating_offset, predictions_of
+from hansa_server.history import History, Schedule
+from hansa_server.monitor import Monitor
+from hansa_server.vertical.cohort import Cohort
+from hansa_server.vertical.split_network import Diverged, SplitNetwork
+
+# Every step is a round trip, so the default batch grows with the data.
+_STEPS_AN_EPOCH = 48
+_PATIENCE_STEPS = 240
+
+
+def batch_size(job: Job, rows: int) -> int:
+    return job.train.batch_size or min(max(32, math.ceil(rows / _STEPS_AN_EPOCH)), 4096)
+
+
+def schedule_of(job: Job, rows: int) -> Schedule:
+    if job.train.epochs:
+        return Schedule(job.train.epochs)
+    steps = math.ceil(rows / batch_size(job, rows))
+    return Schedule(200, job.train.patience or min(max(5, math.ceil(_PATIENCE_STEPS / steps)), 30))
+
+
+def train_epochs(
+    network: SplitNetwork, cohort: Cohort, history: History, monitor: Monitor, phase: str
+) -> Iterator[bool]:
+    """Goes on from `history`. After each epoch, yields whether its model is the one to keep."""
+    job, parts = network.job, cohort.parts
+    schedule = schedule_of(job, len(parts.train))
+    watched = parts.validation if len(parts.validation) else parts.test
+    while not history.is_over(schedule):
+        began, end = time.perf_counter(), history.expected_end(schedule)
+        epoch = batches(
+            parts.train,
+            batch_size(job, len(parts.train)),
+            seeds.generator(job.seed, "batches", history.steps),
+        )
+        try:
+            for number, rows in enumerate(epoch):
+                monitor.working(phase, (history.steps + number / len(epoch)) / end, at_least=job.stops_early)
+                network.step(rows, cohort.labels[rows])
+            network.settle()
+            seconds = time.perf_counter() - began
+            # With nothing held out, the last batch still shows whether the last step broke the weights.
+            logits = network.logits(watched if len(watched) else epoch[-1])
+            if not np.isfinite(logits).all():
+                raise Diverged
+        except Diverged:
+            history.diverged = True
+            return
+        metrics = score(predictions_of(logits, cohort.target), cohort.labels[watched], cohort.target)
+        if keep := history.add({"seconds": seconds, "sites": list(network.remote), "metrics": metrics}, schedule):
+            network.keep()
+        yield keep
+
+
+def calibrate(network: SplitNetwork, cohort: Cohort) -> Array:
+    """Minibatches leave the mean prediction wandering about the true rate. This offset puts it back."""
+    rows = np.concatenate([cohort.parts.train, cohort.parts.validation])
+    return calibrating_offset(network.logits(rows), cohort.labels[rows], cohort.target)
+
+
+def test_metrics(network: SplitNetwork, offset: Array, cohort: Cohort) -> Metrics:
+    rows = cohort.parts.test
+    if not len(rows):
+        return undefined(cohort.target)
+    return score(predictions_of(network.logits(rows) + offset, cohort.target), cohort.labels[rows], cohort.target)

@@ -1,0 +1,139 @@
+"""The head, and the encoders that feed it, wherever they are."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from hansa_common import limits, seeds
+from hansa_common.arrays import Array
+from hansa_common.data.labels import Target
+from hansa_common.errors import HansaError, InputError
+from hansa_common.job.job import Job
+from hansa_common.learning.encoder import Encoder
+from hansa_common.learning.learner import Learner
+from hansa_common.learning.networks import (
+    build_predictor,
+    default_head,
+    infer,
+    load_weights,
+    seeded,
+    weights_of,
+)
+from hansa_common.learning.objective import loss_of
+from hansa_common.listing import Listing
+from hansa_common.wire.messages import Embeddings, Encode
+from hansa_server.federation import Federation
+
+_EMBEDDING_VALUES_AT_ONCE = limits.REPLY_BYTES // 64
+
+
+class Diverged(Exception):
+    pass
+
+
+class SplitNetwork:
+    """With no `remote` encoders this is an ordinary network in one process, which is what a baseline is."""
+
+    def __init__(
+        self,
+        job: Job,
+        target: Target,
+        listing: Listing,
+        local: Mapping[str, Encoder],
+        remote: Mapping[str, int] | None = None,
+        federation: Federation | None = None,
+    ) -> None:
+        self.job, self.target, self.local = job, target, local
+        self.remote = dict(remote or {})
+        self._federation = federation
+        every = {name: encoder.width for name, encoder in local.items()} | self.remote
+        self.widths = {name: every[name] for name in job.parties if name in every}
+        self._seed = seeds.derive(job.seed, "head")
+        head = job.head or default_head([job.party(name).model for name in self.widths])
+        self.head = build_predictor(head, (self._head_width(),), target.outputs, listing, self._seed)
+        self._learner = Learner(self.head, job.train)
+        self._kept = weights_of(self.head)
+        self._steps = 0
+        self._owed: tuple[Array | None, dict[str, Array]] = (None, {})
+
+    def step(self, rows: Array, labels: Array) -> None:
+        """One round trip: the last step's gradients go out, and this step's embeddings come back."""
+        combined = torch.from_numpy(self._exchange(rows, training=True)).requires_grad_()
+        self._learner.start_training()
+        self._steps += 1
+        with seeded(self._seed + self._steps):
+            loss = loss_of(self.head(combined), labels, self.target)
+        if not math.isfinite(loss.item()):
+            raise Diverged
+        loss.backward()
+        self._learner.step()
+        assert combined.grad is not None
+        self._owed = rows, self._divide(combined.grad.numpy())
+
+    def settle(self) -> None:
+        """Sends the gradients that the last step still owes."""
+        self._exchange(None, training=False)
+
+    def logits(self, rows: Array) -> Array:
+        step = max(1, _EMBEDDING_VALUES_AT_ONCE // max(self.widths.values()))
+        pieces = np.split(rows, range(step, len(rows), step))
+        return np.concatenate([infer(self.head, self._exchange(piece, training=False)) for piece in pieces])
+
+    def keep(self) -> None:
+        self._kept = weights_of(self.head)
+        for encoder in self.local.values():
+            encoder.keep()
+
+    def finish(self) -> None:
+        """Goes back to the kept weights."""
+        self._owed = (None, {})
+        load_weights(self.head, self._kept)
+        for encoder in self.local.values():
+            encoder.finish()
+
+    def state(self) -> dict[str, Any]:
+        encoders = {name: encoder.state() for name, encoder in self.local.items()}
+        return {"head": self._learner.state(), "kept": self._kept, "steps": self._steps, "encoders": encoders}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._learner.restore(state["head"])
+        self._kept, self._steps = state["kept"], state["steps"]
+        for name, encoder in self.local.items():
+            encoder.restore(state["encoders"][name])
+
+    def _exchange(self, rows: Array | None, *, training: bool) -> Array:
+        (owed_rows, gradients), self._owed = self._owed, (None, {})
+        steps = self.job.train.local_steps
+        requests = {name: Encode(owed_rows, gradients.get(name), steps, rows, training) for name in self.widths}
+        embeddings = {name: encoder.encode(requests.pop(name)) for name, encoder in self.local.items()}
+        if self._federation:
+            embeddings |= {site: reply.values for site, reply in self._federation.ask(requests, Embeddings).items()}
+        if rows is None:
+            return np.empty(0)
+        parts = []
+        for name, width in self.widths.items():
+            values = embeddings[name]
+            if values is None or values.shape != (len(rows), width) or values.dtype != np.float32:
+                raise HansaError(f"{name}: its embeddings arrived in the wrong shape.")
+            parts.append(values)
+        return sum(parts[1:], parts[0]) if self.job.combine == "sum" else np.concatenate(parts, axis=1)
+
+    def _divide(self, gradients: Array) -> dict[str, Array]:
+        if self.job.combine == "sum":
+            return dict.fromkeys(self.widths, gradients)
+        ends = itertools.accumulate(self.widths.values())
+        return {
+            name: gradients[:, end - width : end] for (name, width), end in zip(self.widths.items(), ends, strict=True)
+        }
+
+    def _head_width(self) -> int:
+        if self.job.combine == "concat":
+            return sum(self.widths.values())
+        if len(set(self.widths.values())) > 1:
+            each = ", ".join(f"{name} {width}" for name, width in self.widths.items())
+            raise InputError(f"`combine: sum` needs embeddings of one length, and they are: {each}. Correct `model`.")
+        return max(self.widths.values())
