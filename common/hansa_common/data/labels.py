@@ -98,7 +98,8 @@ def fit_target(table: Table, train: Array, job: Job) -> Target:
                 f'{table.file}: the label "{job.label}" has a single class in the {len(train):,} training '
                 "rows, so there is nothing to learn. Add rows of another class, or correct `label`."
             )
-        return Target(task="classification", classes=choose_classes(cells.value_counts().to_dict(), job))
+        counts = dict.fromkeys(cells.unique(), 0) | cells.iloc[train].value_counts().to_dict()
+        return Target(task="classification", classes=choose_classes(counts, job))
     values = table.numbers(label_column(table, job))[train]
     if not np.ptp(values):
         raise InputError(f'{table.file}: the label "{job.label}" is the same in every training row. Correct `label`.')

@@ -21,7 +21,7 @@ class Train(Schema):
     optimizer: Annotated[Literal["sgd", "adam", "rmsprop"], AnyCase] = "adam"
     lr: PositiveFloat | None = None
     momentum: Fraction = 0
-    weight_decay: NonNegativeFloat = 0
+    weight_decay: NonNegativeFloat | None = None
     local_steps: Annotated[int, Field(gt=0, le=1000)] = 1
 
     @model_validator(mode="after")

@@ -12,6 +12,7 @@ from hansa_common.job.job import Train
 from hansa_common.learning.networks import load_weights, weights_of
 
 _DEFAULT_RATES = {"sgd": 0.05, "adam": 0.003, "rmsprop": 0.001}
+_DEFAULT_DECAY = {"adam": 0.001}
 _EPSILON = 1e-8
 
 
@@ -25,7 +26,7 @@ def rate_of(train: Train) -> float:
 
 
 class Learner:
-    """The rules and defaults of torch.optim, on one vector that all the trainable parameters are views of.
+    """The rules of torch.optim, on one vector that all the trainable parameters are views of.
 
     torch.optim itself loads torch's compiler, which costs every party seconds at start, and its step
     takes longer than a small encoder's whole pass.
@@ -52,8 +53,8 @@ class Learner:
         """Applies the gradient that has gathered, and clears it."""
         train, direction, rate = self._train, self.gradient, rate_of(self._train)
         self._steps += 1
-        if train.weight_decay:
-            direction.add_(self.vector, alpha=train.weight_decay)
+        if decay := _DEFAULT_DECAY.get(train.optimizer, 0) if train.weight_decay is None else train.weight_decay:
+            direction.add_(self.vector, alpha=decay)
         if train.optimizer == "adam":  # Kingma and Ba, 2015
             spread = self._spread(0.999).div_(math.sqrt(1 - 0.999**self._steps)).add_(_EPSILON)
             direction = self._moment("mean").lerp_(direction, 0.1) / spread

@@ -11,7 +11,7 @@ from hansa_common.arrays import Array
 from hansa_common.data.labels import Target
 
 Metrics = dict[str, float | None]
-BINS = 1024
+BINS = 2048
 _LEAST_PROBABILITY = 1e-15
 _WIDEST_LOG_ODDS = 12
 _ROC_POINTS = 200

@@ -18,7 +18,13 @@ from hansa_common.listing import Listing
 Shape = tuple[int, ...]
 EMBEDDING = 16
 _VALUES_AT_ONCE = 2**18
-_PLAIN = {"relu": nn.ReLU, "gelu": nn.GELU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid, "flatten": nn.Flatten}
+_PLAIN: dict[str, type[nn.Module]] = {
+    "relu": nn.ReLU,
+    "gelu": nn.GELU,
+    "tanh": nn.Tanh,
+    "sigmoid": nn.Sigmoid,
+    "flatten": nn.Flatten,
+}
 _SMALL_CNN = [{"conv": 16}, "relu", "pool", {"conv": 32}, "relu", "pool", {"linear": 64}, "relu"]
 _GENERATOR = threading.RLock()
 

@@ -1,0 +1,43 @@
+"""The bank case over three seeds, beside pooled boosted trees on the same rows, and its tutorial form."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.metrics import roc_auc_score
+
+from common import EXAMPLES, run
+from hansa.simulation.baselines import joined_features
+from hansa.simulation.workspace import Workspace
+from hansa_common.job.job import Job
+
+
+def boosted_trees(out: Path, result: dict) -> float:
+    cohort, features = joined_features(Job.model_validate(result["job"]), Workspace(out), result["run"])
+    x, parts = np.hstack(list(features.values())), cohort.parts
+    seen = np.concatenate([parts.train, parts.validation])
+    trees = HistGradientBoostingClassifier(random_state=0).fit(x[seen], cohort.labels[seen])
+    return float(roc_auc_score(cohort.labels[parts.test], trees.predict_proba(x[parts.test])[:, 1]))
+
+
+def main() -> None:
+    rows = []
+    print("seed  federated  bank alone  pooled  trees  round trips  tutorial form")
+    for seed in range(3):
+        with tempfile.TemporaryDirectory() as folder:
+            result = run(EXAMPLES / "bank/job.yaml", Path(folder), seed)
+            scores = [result["metrics"], result["baselines"]["coordinator"], result["baselines"]["pooled"]]
+            row = [
+                *(score["auc"] for score in scores),
+                boosted_trees(Path(folder), result),
+                result["traffic"]["round_trips"],
+            ]
+            row.append(run(EXAMPLES / "bank/tutorial.yaml", Path(folder), seed, baselines=False)["metrics"]["auc"])
+        rows.append(row)
+        print(seed, *(f"{value:.4f}" for value in row), flush=True)
+    print("mean", *(f"{value:.4f}" for value in np.mean(rows, axis=0)))
+
+
+if __name__ == "__main__":
+    main()

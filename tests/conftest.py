@@ -1,0 +1,34 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from hansa import process
+
+process.prepare()
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def unavailable(reason):
+    """A user's machine may lack it, and CI's may not."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def datasets():
+    folder = Path(os.environ.get("HANSA_DATASETS") or Path(__file__).parents[2] / "shared" / "data").absolute()
+    if not folder.is_dir():
+        unavailable("the public data sets are not here; set HANSA_DATASETS to their folder")
+    return folder
+
+
+@pytest.fixture
+def deployment(tmp_path):
+    from support.processes import Deployment
+
+    with Deployment(tmp_path) as made:
+        yield made

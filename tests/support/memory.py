@@ -1,0 +1,104 @@
+"""Joins the real coordinator and real sites in memory, and records every message between them."""
+
+import json
+import threading
+
+from hansa import coordinator
+from hansa_client.site import Site
+from hansa_client.store import SiteStore
+from hansa_common import limits
+from hansa_common.job.job import Job
+from hansa_common.listing import Listing
+from hansa_common.wire import frames
+from hansa_server.links import Links
+from hansa_server.requests import PredictionRequest
+from hansa_server.runner import Runner
+from hansa_server.store import UNFINISHED, Store
+
+
+def carry(outgoing):
+    return frames.receive(outgoing.frames(), limits.MESSAGE_BYTES)
+
+
+class Memory:
+    """`meddle(site, request, reply)` may return another reply, or None to leave it."""
+
+    def __init__(self, folder, job, meddle=None, homes="homes"):
+        self.folder, self.homes = folder, folder / homes
+        self.job = Job.model_validate(job)
+        self.meddle = meddle
+        self.store = Store(self.homes / "coordinator", create=True)
+        self.wire = []  # (site, request, reply)
+        self.sites = {name: self.new_site(name) for name in self.job.sites}
+        self.absent = set()
+
+    def listing(self, party):
+        data = self.job.party(party).data
+        return Listing([self.folder / data] if data else [], self.job.factories)
+
+    def new_site(self, name):
+        return Site(name, SiteStore(self.homes / name, create=True), self.listing(name))
+
+    def train(self):
+        self.run = coordinator.submit(self.store, self.job)
+        return self.carry_out(self.run)
+
+    def resume(self):
+        self.store.requeue(self.run)
+        return self.carry_out(self.run)
+
+    def predict(self, file, **options):
+        import pandas as pd
+
+        request, run = PredictionRequest(model=self.run, file=file, **options), self.store.new_run_id()
+        folder = self.store.folder(run)
+        request.input_in(folder).parent.mkdir(parents=True)
+        request.input_in(folder).write_bytes((self.folder / file).read_bytes())
+        self.store.submit(run, self.store.run(self.run).job, request.model_dump_json())
+        self.carry_out(run)
+        coordinator.raise_failure(self.store.run(run))
+        return pd.read_csv(
+            request.output_in(folder), dtype={"id": str, "prediction": str}, keep_default_na=False, na_values=[""]
+        )
+
+    def carry_out(self, run):
+        links = Links()
+        streams = {name: links[name].connect() for name in self.sites if name not in self.absent}
+        threads = [threading.Thread(target=self._serve, args=(links[name], stream)) for name, stream in streams.items()]
+        for thread in threads:
+            thread.start()
+        try:
+            self.runner = Runner(self.store, links, self.listing("coordinator"))
+            while self.store.run(run).status in UNFINISHED:
+                self.runner.attempt(self.store.run(run))
+        finally:
+            for stream, thread in zip(streams.values(), threads, strict=True):
+                stream.put(None)
+                thread.join()
+        self.record = self.store.run(run)
+        return json.loads(self.store.folder(run).result.read_bytes())
+
+    def model(self, party):
+        return (self.store if party == "coordinator" else SiteStore(self.homes / party)).folder(self.run).load()
+
+    def sent(self, kind, site=None):
+        """The messages of one kind, in either direction."""
+        return [m for name, *pair in self.wire for m in pair if isinstance(m, kind) and site in (None, name)]
+
+    def _serve(self, link, stream):
+        from hansa_common.privacy.gate import Released
+
+        while posting := stream.get():
+            request = carry(posting.request)
+            reply = carry(self.sites[link.site].handle(request))
+            if self.meddle and (other := self.meddle(link.site, request.read(), reply.read())):
+                reply = carry(frames.Outgoing(request.header.run, request.header.sequence, Released(other)))
+            self.wire.append((link.site, request.read(), reply.read()))
+            link.answer(posting, reply)
+
+
+def train(folder, job, **options):
+    federation = Memory(folder, job, **options)
+    result = federation.train()
+    assert result["status"] == "finished", result["error"]
+    return result

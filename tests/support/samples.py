@@ -1,0 +1,39 @@
+"""Small made-up data sets, and jobs on them."""
+
+import numpy as np
+import pandas as pd
+
+
+def people(rows=400, seed=0):
+    """Most of the signal is in `debt` and `plan`."""
+    draws = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "id": [f"person-{number:05}" for number in range(rows)],
+            "age": draws.normal(45, 12, rows).round(1),
+            "debt": draws.normal(5000, 900, rows).round(2),
+            "plan": draws.choice(["bronze", "silver", "platinum"], rows),
+            "visits": draws.normal(0, 1, rows).round(4),
+        }
+    )
+    signal = (frame.age - 45) / 24 + (frame.debt - 5000) / 450 + 1.5 * (frame.plan == "silver") + frame.visits / 2
+    frame["amount"] = (1000 + 100 * (signal + draws.normal(0, 0.3, rows))).round(2)
+    frame["y"] = np.where(signal + draws.logistic(0, 0.4, rows) > 0.8, "accepted", "declined")
+    frame["grade"] = pd.qcut(signal, 3, ["low", "middle", "high"]).astype(str)
+    return frame
+
+
+def vertical(folder, frame=None, label="y", own=("age",), **keys):
+    """Three files, shuffled apart, each without some rows that the others have."""
+    frame = people() if frame is None else frame
+    columns = {"bank": [label, *own], "insurer": ["debt", "plan"], "shop": ["visits"]}
+    for place, (name, wanted) in enumerate(columns.items()):
+        kept = frame.drop(frame.index[10 * place : 10 * place + 10]).sample(frac=1, random_state=place)
+        kept[["id", *wanted]].to_csv(folder / f"{name}.csv", index=False)
+    sites = {"insurer": {"data": "insurer.csv"}, "shop": {"data": "shop.csv"}}
+    return {"kind": "vertical", "label": label, "coordinator": {"data": "bank.csv"}, "sites": sites, **keys}
+
+
+def edit(path, change):
+    frame = pd.read_csv(path, dtype=str, keep_default_na=False)
+    change(frame).to_csv(path, index=False)
