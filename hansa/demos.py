@@ -18,6 +18,12 @@ split:
     coordinator: [mean texture, mean smoothness, mean symmetry]
     laboratory: ["worst *", "* error"]
 """,
+    "horizontal": """\
+# Breast cancer in Wisconsin (Wolberg, Street and Mangasarian, 1995), at five clinics that see different cases.
+kind: horizontal
+label: diagnosis
+split: {data: samples.csv, by: dirichlet, sites: 5}
+""",
 }
 
 

@@ -9,8 +9,8 @@ from sklearn import metrics as reference
 
 from hansa_common.data.labels import Target
 from hansa_common.errors import InputError
-from hansa_common.job.job import Train
 from hansa_common.job.models import Factory, Layer
+from hansa_common.job.training import Train
 from hansa_common.learning.learner import Learner
 from hansa_common.learning.metrics import Tally, score, tally
 from hansa_common.learning.networks import build_encoder, infer

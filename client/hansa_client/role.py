@@ -17,6 +17,10 @@ from hansa_common.wire.messages import Message
 log = logging.getLogger(__name__)
 
 
+class Lost(Exception):
+    """The site no longer has the state that a request counts on."""
+
+
 class Role(Protocol):
     def answer(self, request: Message) -> Message: ...
 
@@ -37,10 +41,11 @@ class Assignment:
         return self.job.party(self.site)
 
     def data_file(self) -> Path:
-        """The site's file, which must stay the same once the run has checkpoints."""
+        """The site's file, which must stay the same once training has begun."""
         path = self.listing.file(self.party.data or "")
         digest = file_sha256(path)
-        if self.folder.checkpoints() and self.store.notes(self.folder.run).get("data_sha256") != digest:
+        notes = self.store.notes(self.folder.run)
+        if notes.get("begun") and notes["data_sha256"] != digest:
             raise InputError(f"{path.name} has changed since the run began. Restore it, or start a new run.")
         self.store.note(self.folder.run, data_sha256=digest)
         return path
@@ -52,5 +57,8 @@ class Assignment:
 
     def save_checkpoint(self, step: int, state: dict[str, object]) -> None:
         self.folder.save_checkpoint(step, state)
+        self.advance(step)
+
+    def advance(self, step: int) -> None:
         self.store.advance(self.folder.run, step)
         self.gate.flush()

@@ -6,7 +6,7 @@ import sqlite3
 
 from pydantic import ValidationError
 
-from hansa_client.role import Assignment, Role
+from hansa_client.role import Assignment, Lost, Role
 from hansa_client.store import SiteStore
 from hansa_common import limits
 from hansa_common.errors import HansaError, InputError
@@ -20,7 +20,7 @@ from hansa_common.wire.frames import Incoming, Outgoing
 
 log = logging.getLogger(__name__)
 # By name, so that a site has enrolled, or been refused, before torch has loaded.
-_TRAINERS = {"vertical": "hansa_client.vertical:Trainer"}
+_TRAINERS = {"vertical": "hansa_client.vertical:Trainer", "horizontal": "hansa_client.horizontal:Trainer"}
 _PREDICTOR = "hansa_client.vertical:Predictor"
 
 
@@ -45,6 +45,8 @@ class Site:
     def _reply(self, run: str, request: Incoming) -> Released:
         try:
             return self._dispatch(run, request.read())
+        except Lost:
+            return control(messages.Failure("lost"))
         except HansaError as error:
             failure = messages.Failure("input" if isinstance(error, InputError) else "error", str(error))
         except (OSError, sqlite3.OperationalError) as error:
@@ -63,7 +65,7 @@ class Site:
         if isinstance(request, messages.Close):
             return control(self._close(run, request))
         if self._current is None or self._current[0].folder.run != run:
-            return control(messages.Failure("lost"))
+            raise Lost
         assignment, role = self._current
         return assignment.gate.release(role.answer(request))
 

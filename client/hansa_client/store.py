@@ -47,7 +47,16 @@ class SiteStore:
         self.database.execute("UPDATE runs SET status = ? WHERE id = ?", status, run)
 
     def advance(self, run: str, progress: int) -> None:
-        self.database.execute("UPDATE runs SET progress = ? WHERE id = ?", progress, run)
+        self.database.execute(
+            "UPDATE runs SET progress = ?, notes = json_set(notes, '$.begun', 1) WHERE id = ?", progress, run
+        )
+
+    def trained(self, run: str | None) -> RunFolder:
+        """The folder of the given run, or else of the newest that left a model."""
+        for identifier in [run] if run else [found["id"] for found in reversed(self.runs())]:
+            if self.folder(identifier).has():
+                return self.folder(identifier)
+        raise InputError(f"{self.home} holds no model{f' of run {run}' if run else ''}. `hansa status` lists its runs.")
 
     def note(self, run: str, **notes: object) -> None:
         """What this site's own operator may want to know. It never leaves."""

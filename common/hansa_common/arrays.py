@@ -16,3 +16,7 @@ def sha256_of(weights: Weights) -> str:
         digest.update(name.encode())
         digest.update(np.ascontiguousarray(weights[name]).data)
     return digest.hexdigest()
+
+
+def layout_of(weights: Weights) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
+    return {name: (array.shape, array.dtype) for name, array in weights.items()}

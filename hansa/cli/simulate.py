@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from hansa.cli.options import Datasets, JobFile, Out
+from hansa.cli.options import Allow, Datasets, JobFile, Out
 from hansa_common.errors import InputError
 
 commands = typer.Typer()
@@ -67,6 +67,8 @@ def predict(
     folder: Annotated[Path, Argument(metavar="DIR", help="The --out of `hansa run`, or a party's home.")],
     source: Annotated[Path, Option("--input", metavar="FILE", help="The rows to predict.")],
     output: Annotated[Path, Option(metavar="FILE.csv")],
+    site: Annotated[str | None, Option(metavar="NAME", help="In a simulation, use this site's model.")] = None,
+    allow: Allow = None,
     run: Annotated[str | None, Option(metavar="ID", help="A run other than the newest.")] = None,
     threshold: Annotated[float | None, Option(help="Predict the positive class from this probability up.")] = None,
     fallback: Annotated[bool, Option("--fallback", help="Use the coordinator-alone model for unmatched ids.")] = False,
@@ -78,9 +80,8 @@ def predict(
     if threshold is not None and not 0 <= threshold <= 1:
         raise InputError("--threshold is a probability. Give a number from 0 to 1.")
     with showing_progress() as display:
-        done = prediction.predict(
-            folder, source, output, display.watch, run=run, threshold=threshold, fallback=fallback
-        )
+        choices = prediction.Choices(site, run, threshold, fallback, tuple(allow or ()))
+        done = prediction.predict(folder, source, output, choices, display.watch)
     typer.echo(f"Wrote {done['rows']:,} rows to {output}.")
     if done.get("unmatched"):
         outcome = "have the coordinator-alone model's prediction" if fallback else "have no prediction; see --fallback"

@@ -1,12 +1,15 @@
 """A run's result, for the terminal."""
 
+import math
 from pathlib import Path
+from typing import Any
 
 from rich.console import RenderableType
 
-from hansa.cli.terminal import console, table
+from hansa.cli.terminal import cell, console, table
 from hansa.coordinator import Result
 
+_MOST_SITES = 20  # beyond this, result.json has the rest
 _COLUMNS = {
     "auc": "AUC",
     "average_precision": "avg. precision",
@@ -23,7 +26,7 @@ def print_summary(result: Result, out: Path | None) -> None:
     for notice in result.get("notices", []):
         terminal.print(f"Note: {notice}")
     if "metrics" in result:
-        for part in (*_matching(result), *_scores(result), *_traffic(result)):
+        for part in (*_matching(result), *_rounds(result), *_sites(result), *_scores(result), *_traffic(result)):
             terminal.print(part)
         if out:
             terminal.print(f"The result is in {out}.")
@@ -42,7 +45,7 @@ def _scores(result: Result) -> list[RenderableType]:
     if metrics["loss"] is None:
         return [f"Trained on {rows['train']:,} rows. There are no test scores."]
     names = [name for name in _COLUMNS if name in metrics]
-    models = {"federated": metrics} | {_label(name): scores for name, scores in result["baselines"].items()}
+    models = {"federated": metrics} | _baselines(result["baselines"])
     parts: list[RenderableType] = [
         f"Trained on {rows['train']:,} rows. Scores on {rows['test']:,} test rows:",
         table(
@@ -58,8 +61,64 @@ def _scores(result: Result) -> list[RenderableType]:
     return parts
 
 
-def _label(baseline: str) -> str:
-    return baseline if baseline == "pooled" else f"{baseline.removeprefix('site:')} alone"
+def _baselines(baselines: dict[str, Any]) -> dict[str, Any]:
+    named = {name if name == "pooled" else f"{name.removeprefix('site:')} alone": m for name, m in baselines.items()}
+    if len(named) <= _MOST_SITES:
+        return named
+    ranked = sorted(named.keys() - {"pooled"}, key=lambda name: (named[name]["loss"] or math.inf, name))
+    picks = {"best": ranked[0], "median": ranked[len(ranked) // 2], "worst": ranked[-1]}
+    return {f"{name} ({rank} loss)": named[name] for rank, name in picks.items()} | {"pooled": named["pooled"]}
+
+
+def _headline(result: Result) -> str:
+    return "rmse" if result["task"] == "regression" else "accuracy"
+
+
+def _rounds(result: Result) -> list[RenderableType]:
+    if result["kind"] != "horizontal" or result["metrics"]["loss"] is None:
+        return []
+    key, rows = _headline(result), []
+    for number, entry in enumerate(result["history"], start=1):
+        local = entry.get("local_test", {})
+        worst = local.get("worst_site")
+        rows.append(
+            [
+                number,
+                len(entry["sites"]),
+                entry.get("global_test", {}).get("global_model", {}).get(key),
+                local.get("weighted_mean", {}).get(key),
+                worst and f"{cell(local['sites'][worst]['global_model'][key])} at {worst}",
+            ]
+        )
+    refused = [
+        f"Round {n}: {site}: {why}" for n, e in enumerate(result["history"], 1) for site, why in e["refused"].items()
+    ]
+    header = ["round", "sites", "global test set", "sites' test sets", "worst site"]
+    return [table(header, rows, f"The global model's {_COLUMNS[key]}"), *refused]
+
+
+def _sites(result: Result) -> list[RenderableType]:
+    entry = result["history"][result["kept"] - 1] if result["kept"] else {}
+    own, shared = entry.get("local_test", {}).get("sites", {}), entry.get("global_test", {}).get("local_models", {})
+    key, sites = _headline(result), sorted(own.keys() | shared.keys())
+    if not 0 < len(sites) <= _MOST_SITES:
+        return []
+    rows = [
+        [
+            site,
+            *(
+                m.get(key)
+                for m in (
+                    own.get(site, {}).get("local_model", {}),
+                    shared.get(site, {}),
+                    own.get(site, {}).get("global_model", {}),
+                )
+            ),
+        ]
+        for site in sites
+    ]
+    header = ["site", "its model, its test set", "its model, global test set", "global model, its test set"]
+    return [table(header, rows, f"Each site's {_COLUMNS[key]} in round {result['kept']}")]
 
 
 def _traffic(result: Result) -> list[RenderableType]:

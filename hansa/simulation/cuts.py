@@ -30,12 +30,12 @@ def _iid(table: Table, job: Job, split: Split, draws: Draws) -> dict[str, Table]
 def _label_subsets(table: Table, job: Job, split: Split, draws: Draws) -> dict[str, Table]:
     table, classes = _classes(table, job)
     count, sites = classes.max() + 1, split.sites or 1
-    size = split.labels_per_site or max(1, (count + 1) // 2)
-    if size > count:
-        raise InputError(f"`labels_per_site` is {size}, and there are only {count} classes. Lower it.")
+    if (split.labels_per_site or 0) > count:
+        raise InputError(f"`labels_per_site` is {split.labels_per_site}, and there are only {count} classes. Lower it.")
     # Dealt like cards, so that every class has a site before any has a second.
     holds = np.zeros((count, sites))
     for site in range(sites):
+        size = split.labels_per_site or draws.integers(min(2, count - 1), count + 1)
         unheld_first = np.lexsort((draws.random(count), holds.any(axis=1)))
         holds[unheld_first[:size], site] = 1
     return _numbered(table, _deal(classes, holds, draws), split)

@@ -1,6 +1,7 @@
 """`hansa run`, and prediction with what it leaves."""
 
 import json
+import pkgutil
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,6 +18,12 @@ from hansa_common.home.files import locked
 from hansa_common.job.job import Job
 from hansa_common.job.parties import COORDINATOR
 from hansa_server.store import UNFINISHED, RunRecord, Store
+
+# Only a simulation can train these, because it can read every party's file. By name, since they load torch.
+_BASELINES = {
+    "vertical": "hansa.simulation.vertical_baselines:baselines",
+    "horizontal": "hansa.simulation.horizontal_baselines:baselines",
+}
 
 
 def simulate(
@@ -52,10 +59,8 @@ def simulate(
         result = coordinator.result_of(store, record.id)
         _add_sites_notices(result, workspace, materials.job)
         if materials.job.baselines and record.status == "finished":
-            from hansa.simulation.baselines import pooled_baselines
-
             say("Training the baselines, outside the federation.")
-            result["baselines"] |= pooled_baselines(materials.job, workspace, record.id)
+            result["baselines"] |= pkgutil.resolve_name(_BASELINES[job.kind])(materials.job, workspace, record.id)
         outputs.write_outputs(out, result)
         return result, record
 

@@ -15,7 +15,7 @@ class History:
     entries: list[dict[str, Any]] = field(default_factory=list)
     kept: int = 0  # the step whose model is the one to end with
     best_loss: float | None = None
-    diverged: bool = False
+    diverged: str = ""  # how, if it has
 
     @property
     def steps(self) -> int:
@@ -30,7 +30,7 @@ class History:
         return self.kept == self.steps
 
     def is_over(self, schedule: Schedule) -> bool:
-        return self.diverged or self.steps >= self.expected_end(schedule)
+        return bool(self.diverged) or self.steps >= self.expected_end(schedule)
 
     def expected_end(self, schedule: Schedule) -> int:
         """The last step, unless the model improves again."""
@@ -41,5 +41,5 @@ class History:
         if not self.diverged:
             return found
         kept = f"The model of {unit} {self.kept}" if self.kept else "The untrained model"
-        error = f"the loss became NaN or infinite in {unit} {self.steps + 1}. {kept} is kept. Lower `train.lr`."
+        error = f"{unit} {self.steps + 1}: {self.diverged} {kept} is kept. Lower `train.lr`."
         return found | {"status": "diverged", "error": error, "exit_code": 1}

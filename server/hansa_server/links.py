@@ -28,6 +28,7 @@ class Link:
     def __init__(self, site: str) -> None:
         self.site = site
         self.absent_since: float | None = time.monotonic()
+        self.connections = 0
         self._lock = threading.Lock()
         self._posted: Posting | None = None
         self._stream: Stream | None = None
@@ -57,6 +58,7 @@ class Link:
             if self._stream:
                 self._stream.put(None)
             self._stream, self.absent_since = stream, None
+            self.connections += 1
             if self._posted:
                 stream.put(self._posted)
         return stream

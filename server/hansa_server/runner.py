@@ -23,7 +23,11 @@ from hansa_server.store import RunRecord, Store
 
 log = logging.getLogger(__name__)
 # By name, so that the server is listening before torch has loaded.
-_ALGORITHMS = {"vertical": "hansa_server.vertical.training:train"}
+_ALGORITHMS = {
+    "vertical": "hansa_server.vertical.training:train",
+    "horizontal": "hansa_server.horizontal.training:train",
+}
+_DELIVERY = "hansa_server.horizontal.training:deliver"
 _PREDICTION = "hansa_server.vertical.prediction:predict"
 _IDLE_SECONDS = 0.1
 _CLOSING_SECONDS = 5
@@ -37,10 +41,12 @@ class Runner:
         self._stopping = False
         self._current: tuple[str, Monitor] | None = None
         self._reported: object = None
+        self._tried: dict[tuple[str, str], int] = {}  # the connection on which a delivery was last tried
 
     def work(self) -> None:
         while not self._stopping:
             try:
+                self.deliver_owed_models()
                 if record := self._store.next_run():
                     self.attempt(record)
                 else:
@@ -64,17 +70,11 @@ class Runner:
                 self._reported = news
 
     def attempt(self, record: RunRecord) -> None:
-        number = self._store.start_attempt(record.id)
-        if number is None:
+        if not self._store.start(record.id):
             return
-        log.info("run %s: %s", record.id, "started" if number == 1 else "resumed")
-        job = Job.model_validate_json(record.job)
-        monitor = Monitor()
-        monitor.progress = record.progress
-        gate = Gate(record.id, coordinator_plan(job, bool(record.prediction)), self._store.ledger)
-        federation = Federation(record.id, number, self._links, gate, monitor, job.wait_seconds)
-        run = Run(job, self._listing, self._store.folder(record.id), federation, gate, monitor)
-        self._current = record.id, monitor
+        log.info("run %s: %s", record.id, "resumed" if record.attempts else "started")
+        run = self._prepare(record)
+        self._current = record.id, run.monitor
         try:
             self._end(run, self._outcome(run, record))
         except SiteRestarted as site:
@@ -84,6 +84,28 @@ class Runner:
                 self._end(run, {"status": "cancelled", "error": f"run {record.id} was cancelled.", "exit_code": 1})
         finally:
             self._current = None
+
+    def deliver_owed_models(self) -> None:
+        for identifier, site in self._store.owed_models():
+            link = self._links[site]
+            if link.absent_since is None and self._tried.get((identifier, site)) != link.connections:
+                self._tried[identifier, site] = link.connections
+                record = self._store.run(identifier)
+                run = self._prepare(record, wait_seconds=_CLOSING_SECONDS)
+                try:
+                    pkgutil.resolve_name(_DELIVERY)(run, site)
+                    run.federation.tell([site], Close(record.status), _CLOSING_SECONDS)
+                    self._store.settle_model(identifier, site)
+                except (HansaError, SiteRestarted) as error:
+                    log.warning("run %s, site %s: no model until it connects again: %s", identifier, site, error)
+
+    def _prepare(self, record: RunRecord, wait_seconds: float | None = None) -> Run:
+        job, monitor = Job.model_validate_json(record.job), Monitor()
+        monitor.progress = record.progress
+        gate = Gate(record.id, coordinator_plan(job, bool(record.prediction)), self._store.ledger)
+        attempt = self._store.next_attempt(record.id)
+        federation = Federation(record.id, attempt, self._links, gate, monitor, wait_seconds or job.wait_seconds)
+        return Run(job, self._listing, self._store.folder(record.id), federation, gate, monitor)
 
     def _outcome(self, run: Run, record: RunRecord) -> dict[str, Any]:
         # After a crash between the result and the last goodbye, only the goodbye is left to do.
@@ -116,6 +138,8 @@ class Runner:
             {"format": FORMAT, "run": identifier, "kind": run.job.kind, **outcome, "job": job},
         )
         run.gate.flush()
+        for site in outcome.get("undelivered", []):
+            self._store.owe_model(identifier, site)
         run.federation.tell(run.sites, Close(status), _CLOSING_SECONDS)
         if status != "failed":
             run.folder.clear_checkpoints()

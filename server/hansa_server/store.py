@@ -21,6 +21,7 @@ CREATE TABLE sites (
     revoked INTEGER NOT NULL DEFAULT 0, connected INTEGER NOT NULL DEFAULT 0
 );
 CREATE TABLE invitations (fingerprint TEXT PRIMARY KEY, site TEXT NOT NULL, used_by TEXT);
+CREATE TABLE undelivered (run TEXT, site TEXT, PRIMARY KEY (run, site));
 CREATE TABLE runs (
     id TEXT PRIMARY KEY, job TEXT NOT NULL, prediction TEXT NOT NULL,
     status TEXT NOT NULL DEFAULT 'queued', progress INTEGER NOT NULL DEFAULT 0,
@@ -87,15 +88,10 @@ class Store:
         )
         return RunRecord(**rows[0]) if rows else None
 
-    def start_attempt(self, run: str) -> int | None:
-        """The attempt's number, or None if the run has been cancelled."""
-        rows = self.database.execute(
-            "UPDATE runs SET status = 'running', attempts = attempts + 1 WHERE id = ? AND status IN (?, ?) "
-            "RETURNING attempts",
-            run,
-            *UNFINISHED,
-        )
-        return rows[0]["attempts"] if rows else None
+    def start(self, run: str) -> bool:
+        """False if the run has been cancelled."""
+        query = "UPDATE runs SET status = 'running' WHERE id = ? AND status IN (?, ?) RETURNING id"
+        return bool(self.database.execute(query, run, *UNFINISHED))
 
     def report(self, run: str, progress: int, activity: dict[str, Any]) -> None:
         self.database.execute(
@@ -117,6 +113,19 @@ class Store:
 
     def requeue(self, run: str) -> None:
         self.database.execute("UPDATE runs SET status = 'queued', error = '', exit_code = 0 WHERE id = ?", run)
+
+    def owe_model(self, run: str, site: str) -> None:
+        self.database.execute("REPLACE INTO undelivered VALUES (?, ?)", run, site)
+
+    def owed_models(self) -> list[tuple[str, str]]:
+        return [(run, site) for run, site in self.database.execute("SELECT run, site FROM undelivered")]
+
+    def settle_model(self, run: str, site: str) -> None:
+        self.database.execute("DELETE FROM undelivered WHERE run = ? AND site = ?", run, site)
+
+    def next_attempt(self, run: str) -> int:
+        rows = self.database.execute("UPDATE runs SET attempts = attempts + 1 WHERE id = ? RETURNING attempts", run)
+        return int(rows[0]["attempts"])
 
     def sites(self) -> list[dict[str, Any]]:
         served = self.is_served

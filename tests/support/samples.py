@@ -37,3 +37,15 @@ def vertical(folder, frame=None, label="y", own=("age",), **keys):
 def edit(path, change):
     frame = pd.read_csv(path, dtype=str, keep_default_na=False)
     change(frame).to_csv(path, index=False)
+
+
+def horizontal(folder, frames=None, label="y", **keys):
+    """Three sites of different sizes."""
+    if frames is None:
+        everyone = people(600)
+        frames = {"a": everyone[:100], "b": everyone[100:280], "c": everyone[280:]}
+    for name, frame in frames.items():
+        frame.drop(columns={"y", "grade", "amount"} - {label}, errors="ignore").to_csv(
+            folder / f"{name}.csv", index=False
+        )
+    return {"kind": "horizontal", "label": label, "sites": {name: {"data": f"{name}.csv"} for name in frames}, **keys}

@@ -11,7 +11,7 @@ from hansa_common.arrays import Array
 from hansa_common.data.columns import Column, describe, feature_names
 from hansa_common.data.table import Table
 from hansa_common.errors import InputError
-from hansa_common.job.parties import Transform
+from hansa_common.job.parties import Reading, Transform
 from hansa_common.job.schema import Schema
 
 # One wild value would otherwise decide a whole prediction.
@@ -63,6 +63,16 @@ class Encoding(Schema):
     @property
     def is_empty(self) -> bool:
         return not self.columns and self.shape is None
+
+    def measure_count(self) -> int:
+        return int(self.measures(self._no_rows()).shape[1])
+
+    def input_shape(self) -> tuple[int, ...]:
+        return tuple(self.apply(self._no_rows()).shape[1:])
+
+    def _no_rows(self) -> Table:
+        cells = pd.DataFrame(columns=[column.name for column in self.columns], dtype="str")
+        return Table("the data", cells, Reading(), None if self.shape is None else np.zeros((0, *self.shape)))
 
     def measures(self, table: Table) -> Array:
         if self.transforms is None:

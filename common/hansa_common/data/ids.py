@@ -65,3 +65,9 @@ def _form_of_part(cells: pd.Series) -> str:
     form = next((words for pattern, words in _FORMS if cells.str.fullmatch(pattern).all()), "text in mixed case")
     shortest, longest = cells.str.len().min(), cells.str.len().max()
     return f"{form} ({shortest}{'' if shortest == longest else f' to {longest}'} characters)"
+
+
+def shown_ids(table: Table, party: Party) -> pd.DataFrame:
+    """The id columns that the table has, under the job's names for them."""
+    columns = {name: table.column(name) for name in id_columns(table, party) if table.has(name)}
+    return pd.DataFrame(columns, index=table.cells.index)

@@ -37,8 +37,12 @@ class RunFolder:
     def load_checkpoint(self, step: int) -> State:
         return self._load(self._checkpoint(step))
 
-    def clear_checkpoints(self) -> None:
-        shutil.rmtree(self._checkpoints, ignore_errors=True)
+    def clear_checkpoints(self, after: int | None = None) -> None:
+        if after is None:
+            shutil.rmtree(self._checkpoints, ignore_errors=True)
+        for step in self._steps():
+            if after is not None and step > after:
+                self._checkpoint(step).unlink()
 
     def has(self, name: str = "model") -> bool:
         return self._file(name).exists()

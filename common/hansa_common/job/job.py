@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from hansa_common import limits
 from hansa_common.errors import InputError
@@ -10,25 +10,9 @@ from hansa_common.job.models import Factory, Model
 from hansa_common.job.parties import COORDINATOR, Party, Reading, SiteName
 from hansa_common.job.schema import AnyCase, Fraction, Names, Schema
 from hansa_common.job.split import Split
+from hansa_common.job.training import ONLY_FOR_EPOCHS, ONLY_FOR_ROUNDS, Train
 
 Task = Literal["classification", "regression"]
-
-
-class Train(Schema):
-    epochs: PositiveInt | None = None
-    patience: PositiveInt | None = None
-    batch_size: PositiveInt | None = None
-    optimizer: Annotated[Literal["sgd", "adam", "rmsprop"], AnyCase] = "adam"
-    lr: PositiveFloat | None = None
-    momentum: Fraction = 0
-    weight_decay: NonNegativeFloat | None = None
-    local_steps: Annotated[int, Field(gt=0, le=1000)] = 1
-
-    @model_validator(mode="after")
-    def _consistent(self) -> "Train":
-        if self.momentum and self.optimizer == "adam":
-            raise ValueError("adam has no `momentum`. Remove it, or choose sgd or rmsprop.")
-        return self
 
 
 class HoldOut(Schema):
@@ -46,7 +30,7 @@ class HoldOut(Schema):
 
 
 class Job(Reading):
-    kind: Annotated[Literal["vertical"], AnyCase]
+    kind: Annotated[Literal["vertical", "horizontal"], AnyCase]
     seed: int = 0
     label: str = "y"
     coordinator: Party | None = None
@@ -67,6 +51,7 @@ class Job(Reading):
     combine: Annotated[Literal["concat", "sum"], AnyCase] = "concat"
     train: Train = Train()
     baselines: bool = True
+    score_local_models: bool | None = None
     wait_seconds: PositiveFloat = 600
     split: Split | None = None
 
@@ -83,6 +68,7 @@ class Job(Reading):
                 "stopping early needs validation rows. Raise `validation_fraction`, or fix the length of "
                 "training under `train`."
             )
+        self._check_keys_suit_kind()
         if self.split is None:
             if not self.sites:
                 raise ValueError("`sites` must name at least one site and its data.")
@@ -91,10 +77,25 @@ class Job(Reading):
                     raise ValueError(f"{name} needs `data`: the file that holds its rows.")
         return self
 
+    def _check_keys_suit_kind(self) -> None:
+        horizontal = self.kind == "horizontal"
+        given = [*self.changed(), *(f"train.{key}" for key in self.train.changed())]
+        unsuited = ["head", "combine"] if horizontal else ["score_local_models"]
+        unsuited += [f"train.{key}" for key in (ONLY_FOR_EPOCHS if horizontal else ONLY_FOR_ROUNDS)]
+        if wrong := [key for key in given if key in unsuited]:
+            length = "`rounds` and `local_epochs`" if horizontal else "`epochs`"
+            raise ValueError(f"`{wrong[0]}` has no meaning in a {self.kind} job, whose length is set by {length}.")
+        own = [party for party in (self.coordinator, *self.sites.values()) if party]
+        if horizontal and any(party.model or party.transforms for party in own):
+            raise ValueError("a horizontal job has one `model` and one list of `transforms`. Put them at the top.")
+
     def check_whole(self) -> None:
         """What a user's job needs beyond a site's view of it."""
         if self.split:
             raise InputError("`split` is for simulations. Run `hansa split`, and submit the job that it writes.")
+        sampled = self.train.sites_per_round or len(self.sites)
+        if not (self.train.quorum or 0) <= sampled <= len(self.sites):
+            raise InputError(f"`quorum` cannot exceed `sites_per_round`, nor either the job's {len(self.sites)} sites.")
         if self.kind == "vertical" and self.coordinator is None:
             raise InputError("a vertical job needs `coordinator`, with the file that holds the ids and labels.")
         if self.kind == "vertical" and (self.drop or self.columns or self.header):
@@ -105,7 +106,12 @@ class Job(Reading):
 
     @property
     def stops_early(self) -> bool:
-        return self.train.epochs is None
+        return self.train.epochs is None and self.train.rounds is None
+
+    @property
+    def scores_local_models(self) -> bool:
+        """Each costs a pass over the test rows, every round."""
+        return len(self.sites) <= 10 if self.score_local_models is None else self.score_local_models
 
     @property
     def parties(self) -> dict[str, Party]:
@@ -130,6 +136,8 @@ class Job(Reading):
 
     def for_site(self, name: str) -> "Job":
         """What one site is told: nothing of other parties' files, nor of labels that it does not hold."""
-        hidden = ("coordinator", "label", "task", "classes", "positive", "label_above", "test", "head")
+        hidden = ["coordinator"]
+        if self.kind != "horizontal":
+            hidden += ["label", "task", "classes", "positive", "label_above", "test", "head"]
         defaults = {key: Job.model_fields[key].default for key in hidden}
         return self.model_copy(update=defaults | {"sites": {name: self.sites[name]}})

@@ -27,6 +27,11 @@ class Schema(BaseModel):
         """Turns a short form, where there is one, into keys and values."""
         return value
 
+    def changed(self) -> list[str]:
+        """The keys whose values are not the defaults."""
+        fields = type(self).model_fields
+        return [key for key, value in self if value != fields[key].get_default(call_default_factory=True)]
+
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, value: Any) -> Any:

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from hansa_common.arrays import Array
-from hansa_common.job.job import Train
+from hansa_common.job.training import Train
 from hansa_common.learning.networks import load_weights, weights_of
 
 _DEFAULT_RATES = {"sgd": 0.05, "adam": 0.003, "rmsprop": 0.001}

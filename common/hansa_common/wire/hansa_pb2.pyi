@@ -27,7 +27,7 @@ class Frame(_message.Message):
     def __init__(self, header: _Optional[_Union[Header, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
 
 class Header(_message.Message):
-    __slots__ = ("run", "sequence", "payload_bytes", "done", "failure", "open", "opened", "close", "match", "matched", "align", "aligned", "encode", "embeddings", "save", "restore", "finish")
+    __slots__ = ("run", "sequence", "payload_bytes", "done", "failure", "open", "opened", "close", "match", "matched", "align", "aligned", "encode", "embeddings", "save", "restore", "finish", "survey", "outline", "list_levels", "levels", "measure", "sums", "agree", "train", "update", "evaluate", "scores", "deliver")
     RUN_FIELD_NUMBER: _ClassVar[int]
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     PAYLOAD_BYTES_FIELD_NUMBER: _ClassVar[int]
@@ -45,6 +45,18 @@ class Header(_message.Message):
     SAVE_FIELD_NUMBER: _ClassVar[int]
     RESTORE_FIELD_NUMBER: _ClassVar[int]
     FINISH_FIELD_NUMBER: _ClassVar[int]
+    SURVEY_FIELD_NUMBER: _ClassVar[int]
+    OUTLINE_FIELD_NUMBER: _ClassVar[int]
+    LIST_LEVELS_FIELD_NUMBER: _ClassVar[int]
+    LEVELS_FIELD_NUMBER: _ClassVar[int]
+    MEASURE_FIELD_NUMBER: _ClassVar[int]
+    SUMS_FIELD_NUMBER: _ClassVar[int]
+    AGREE_FIELD_NUMBER: _ClassVar[int]
+    TRAIN_FIELD_NUMBER: _ClassVar[int]
+    UPDATE_FIELD_NUMBER: _ClassVar[int]
+    EVALUATE_FIELD_NUMBER: _ClassVar[int]
+    SCORES_FIELD_NUMBER: _ClassVar[int]
+    DELIVER_FIELD_NUMBER: _ClassVar[int]
     run: str
     sequence: int
     payload_bytes: int
@@ -62,7 +74,19 @@ class Header(_message.Message):
     save: Save
     restore: Restore
     finish: Finish
-    def __init__(self, run: _Optional[str] = ..., sequence: _Optional[int] = ..., payload_bytes: _Optional[int] = ..., done: _Optional[_Union[Done, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., open: _Optional[_Union[Open, _Mapping]] = ..., opened: _Optional[_Union[Opened, _Mapping]] = ..., close: _Optional[_Union[Close, _Mapping]] = ..., match: _Optional[_Union[Match, _Mapping]] = ..., matched: _Optional[_Union[Matched, _Mapping]] = ..., align: _Optional[_Union[Align, _Mapping]] = ..., aligned: _Optional[_Union[Aligned, _Mapping]] = ..., encode: _Optional[_Union[Encode, _Mapping]] = ..., embeddings: _Optional[_Union[Embeddings, _Mapping]] = ..., save: _Optional[_Union[Save, _Mapping]] = ..., restore: _Optional[_Union[Restore, _Mapping]] = ..., finish: _Optional[_Union[Finish, _Mapping]] = ...) -> None: ...
+    survey: Survey
+    outline: Outline
+    list_levels: ListLevels
+    levels: Levels
+    measure: Measure
+    sums: Sums
+    agree: Agree
+    train: Train
+    update: Update
+    evaluate: Evaluate
+    scores: Scores
+    deliver: Deliver
+    def __init__(self, run: _Optional[str] = ..., sequence: _Optional[int] = ..., payload_bytes: _Optional[int] = ..., done: _Optional[_Union[Done, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., open: _Optional[_Union[Open, _Mapping]] = ..., opened: _Optional[_Union[Opened, _Mapping]] = ..., close: _Optional[_Union[Close, _Mapping]] = ..., match: _Optional[_Union[Match, _Mapping]] = ..., matched: _Optional[_Union[Matched, _Mapping]] = ..., align: _Optional[_Union[Align, _Mapping]] = ..., aligned: _Optional[_Union[Aligned, _Mapping]] = ..., encode: _Optional[_Union[Encode, _Mapping]] = ..., embeddings: _Optional[_Union[Embeddings, _Mapping]] = ..., save: _Optional[_Union[Save, _Mapping]] = ..., restore: _Optional[_Union[Restore, _Mapping]] = ..., finish: _Optional[_Union[Finish, _Mapping]] = ..., survey: _Optional[_Union[Survey, _Mapping]] = ..., outline: _Optional[_Union[Outline, _Mapping]] = ..., list_levels: _Optional[_Union[ListLevels, _Mapping]] = ..., levels: _Optional[_Union[Levels, _Mapping]] = ..., measure: _Optional[_Union[Measure, _Mapping]] = ..., sums: _Optional[_Union[Sums, _Mapping]] = ..., agree: _Optional[_Union[Agree, _Mapping]] = ..., train: _Optional[_Union[Train, _Mapping]] = ..., update: _Optional[_Union[Update, _Mapping]] = ..., evaluate: _Optional[_Union[Evaluate, _Mapping]] = ..., scores: _Optional[_Union[Scores, _Mapping]] = ..., deliver: _Optional[_Union[Deliver, _Mapping]] = ...) -> None: ...
 
 class Tensor(_message.Message):
     __slots__ = ("dtype", "shape", "offset")
@@ -177,3 +201,157 @@ class Restore(_message.Message):
 class Finish(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
+
+class Survey(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Outline(_message.Message):
+    __slots__ = ("train", "validation", "test", "task", "layout", "columns")
+    TRAIN_FIELD_NUMBER: _ClassVar[int]
+    VALIDATION_FIELD_NUMBER: _ClassVar[int]
+    TEST_FIELD_NUMBER: _ClassVar[int]
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    LAYOUT_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    train: int
+    validation: int
+    test: int
+    task: str
+    layout: str
+    columns: _containers.RepeatedCompositeFieldContainer[ColumnOutline]
+    def __init__(self, train: _Optional[int] = ..., validation: _Optional[int] = ..., test: _Optional[int] = ..., task: _Optional[str] = ..., layout: _Optional[str] = ..., columns: _Optional[_Iterable[_Union[ColumnOutline, _Mapping]]] = ...) -> None: ...
+
+class ColumnOutline(_message.Message):
+    __slots__ = ("name", "type", "useless", "few_values")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    TYPE_FIELD_NUMBER: _ClassVar[int]
+    USELESS_FIELD_NUMBER: _ClassVar[int]
+    FEW_VALUES_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    type: str
+    useless: str
+    few_values: bool
+    def __init__(self, name: _Optional[str] = ..., type: _Optional[str] = ..., useless: _Optional[str] = ..., few_values: _Optional[bool] = ...) -> None: ...
+
+class ListLevels(_message.Message):
+    __slots__ = ("columns", "classes")
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    CLASSES_FIELD_NUMBER: _ClassVar[int]
+    columns: _containers.RepeatedScalarFieldContainer[str]
+    classes: bool
+    def __init__(self, columns: _Optional[_Iterable[str]] = ..., classes: _Optional[bool] = ...) -> None: ...
+
+class Names(_message.Message):
+    __slots__ = ("names",)
+    NAMES_FIELD_NUMBER: _ClassVar[int]
+    names: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, names: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Levels(_message.Message):
+    __slots__ = ("columns", "classes", "class_rows")
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    CLASSES_FIELD_NUMBER: _ClassVar[int]
+    CLASS_ROWS_FIELD_NUMBER: _ClassVar[int]
+    columns: _containers.RepeatedCompositeFieldContainer[Names]
+    classes: _containers.RepeatedScalarFieldContainer[str]
+    class_rows: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, columns: _Optional[_Iterable[_Union[Names, _Mapping]]] = ..., classes: _Optional[_Iterable[str]] = ..., class_rows: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Measure(_message.Message):
+    __slots__ = ("encoding", "centre", "label")
+    ENCODING_FIELD_NUMBER: _ClassVar[int]
+    CENTRE_FIELD_NUMBER: _ClassVar[int]
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    encoding: str
+    centre: Tensor
+    label: bool
+    def __init__(self, encoding: _Optional[str] = ..., centre: _Optional[_Union[Tensor, _Mapping]] = ..., label: _Optional[bool] = ...) -> None: ...
+
+class Sums(_message.Message):
+    __slots__ = ("values",)
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    values: Tensor
+    def __init__(self, values: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+
+class Agree(_message.Message):
+    __slots__ = ("encoding", "target")
+    ENCODING_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    encoding: str
+    target: str
+    def __init__(self, encoding: _Optional[str] = ..., target: _Optional[str] = ...) -> None: ...
+
+class Train(_message.Message):
+    __slots__ = ("weights", "round", "control", "counted", "score")
+    class WeightsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Tensor
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    ROUND_FIELD_NUMBER: _ClassVar[int]
+    CONTROL_FIELD_NUMBER: _ClassVar[int]
+    COUNTED_FIELD_NUMBER: _ClassVar[int]
+    SCORE_FIELD_NUMBER: _ClassVar[int]
+    weights: _containers.MessageMap[str, Tensor]
+    round: int
+    control: Tensor
+    counted: int
+    score: bool
+    def __init__(self, weights: _Optional[_Mapping[str, Tensor]] = ..., round: _Optional[int] = ..., control: _Optional[_Union[Tensor, _Mapping]] = ..., counted: _Optional[int] = ..., score: _Optional[bool] = ...) -> None: ...
+
+class Update(_message.Message):
+    __slots__ = ("weights", "rows", "control", "scores")
+    class WeightsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Tensor
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    CONTROL_FIELD_NUMBER: _ClassVar[int]
+    SCORES_FIELD_NUMBER: _ClassVar[int]
+    weights: _containers.MessageMap[str, Tensor]
+    rows: int
+    control: Tensor
+    scores: Tensor
+    def __init__(self, weights: _Optional[_Mapping[str, Tensor]] = ..., rows: _Optional[int] = ..., control: _Optional[_Union[Tensor, _Mapping]] = ..., scores: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+
+class Evaluate(_message.Message):
+    __slots__ = ("weights",)
+    class WeightsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Tensor
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    weights: _containers.MessageMap[str, Tensor]
+    def __init__(self, weights: _Optional[_Mapping[str, Tensor]] = ...) -> None: ...
+
+class Scores(_message.Message):
+    __slots__ = ("validation", "test")
+    VALIDATION_FIELD_NUMBER: _ClassVar[int]
+    TEST_FIELD_NUMBER: _ClassVar[int]
+    validation: Tensor
+    test: Tensor
+    def __init__(self, validation: _Optional[_Union[Tensor, _Mapping]] = ..., test: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+
+class Deliver(_message.Message):
+    __slots__ = ("weights",)
+    class WeightsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Tensor
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    weights: _containers.MessageMap[str, Tensor]
+    def __init__(self, weights: _Optional[_Mapping[str, Tensor]] = ...) -> None: ...

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from hansa_common.arrays import Array
+from hansa_common.arrays import Array, Weights
 
 
 class Message:
@@ -89,3 +89,95 @@ class Restore(Message):
 @dataclass(frozen=True)
 class Finish(Message):
     pass
+
+
+@dataclass(frozen=True)
+class Survey(Message):
+    pass
+
+
+@dataclass(frozen=True)
+class ColumnOutline(Message):
+    name: str
+    type: str
+    useless: str
+    few_values: bool
+
+
+@dataclass(frozen=True)
+class Outline(Message):
+    train: int
+    validation: int
+    test: int
+    task: str
+    layout: str
+    columns: list[ColumnOutline]
+
+
+@dataclass(frozen=True)
+class ListLevels(Message):
+    columns: list[str]
+    classes: bool
+
+
+@dataclass(frozen=True)
+class Names(Message):
+    names: list[str]
+
+
+@dataclass(frozen=True)
+class Levels(Message):
+    columns: list[Names]
+    classes: list[str]
+    class_rows: list[int]
+
+
+@dataclass(frozen=True)
+class Measure(Message):
+    encoding: str
+    centre: Array
+    label: bool
+
+
+@dataclass(frozen=True)
+class Sums(Message):
+    values: Array
+
+
+@dataclass(frozen=True)
+class Agree(Message):
+    encoding: str
+    target: str
+
+
+@dataclass(frozen=True)
+class Train(Message):
+    weights: Weights
+    round: int
+    control: Array | None = None
+    counted: int = 0
+    score: bool = False
+
+
+@dataclass(frozen=True)
+class Update(Message):
+    weights: Weights
+    rows: int
+    control: Array | None = None
+    scores: Array | None = None
+
+
+@dataclass(frozen=True)
+class Evaluate(Message):
+    weights: Weights
+
+
+@dataclass(frozen=True)
+class Scores(Message):
+    validation: Array
+    test: Array
+
+
+@dataclass(frozen=True)
+class Deliver(Message):
+    weights: Weights

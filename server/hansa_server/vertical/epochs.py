@@ -58,7 +58,7 @@ def train_epochs(
             if not np.isfinite(logits).all():
                 raise Diverged
         except Diverged:
-            history.diverged = True
+            history.diverged = "the loss became NaN or infinite."
             return
         metrics = score(predictions_of(logits, cohort.target), cohort.labels[watched], cohort.target)
         if keep := history.add({"seconds": seconds, "sites": list(network.remote), "metrics": metrics}, schedule):

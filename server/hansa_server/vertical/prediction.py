@@ -8,7 +8,6 @@ import pandas as pd
 from hansa_common.arrays import Array
 from hansa_common.data import ids as identifiers
 from hansa_common.data.files import read_table
-from hansa_common.data.grid import column_key
 from hansa_common.data.predictions import write_predictions
 from hansa_common.errors import InputError, blaming
 from hansa_common.job.parties import COORDINATOR
@@ -43,8 +42,7 @@ def predict(run: Run, store: Store, request_json: str) -> dict[str, Any]:
     if request.fallback:
         predictions[unknown] = _predictions(SplitModel.from_state(trained.load("fallback")), x, unknown, run, None)
         extra["fallback"] = np.where(np.isin(np.arange(len(table)), unknown), "true", "false")
-    shown = table.cells[[column_key(name) for name in identifiers.id_columns(table, party)]]
-    shown = shown.set_axis(identifiers.id_columns(table, party), axis=1)
+    shown = identifiers.shown_ids(table, party)
     write_predictions(request.output_in(run.folder), shown, predictions, model.target, request.threshold, extra)
     return {"status": "finished", "rows": len(table), "unmatched": len(unknown)}
 

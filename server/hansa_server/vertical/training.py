@@ -14,7 +14,7 @@ from hansa_common.wire.messages import Align, Aligned, Done, Finish, Opened, Res
 from hansa_server.federation import Traffic
 from hansa_server.history import History
 from hansa_server.matching import match
-from hansa_server.run import Run
+from hansa_server.run import Run, unprotected
 from hansa_server.vertical import baselines
 from hansa_server.vertical.cohort import Candidates, Cohort, form_cohort, read_candidates, shared_rows
 from hansa_server.vertical.epochs import calibrate, test_metrics, train_epochs
@@ -116,10 +116,7 @@ def _finish(run: Run, state: State, cohort: Cohort, network: SplitNetwork) -> di
         "rows": {"matched": len(state.matched), **cohort.parts.sizes()},
         "metrics": test_metrics(network, offset, cohort),
         "baselines": _coordinator_alone(run, cohort) if run.job.baselines else {},
-        "privacy": {
-            party: {"epsilon": None, "delta": None, "unit": "row", "assumptions": [], "guarantee": False}
-            for party in run.job.parties
-        },
+        "privacy": unprotected(run.job),
         "model_sha256": model.sha256(),
     }
 

@@ -1,6 +1,4 @@
-"""The comparisons that only a simulation can make, because it can read every party's file."""
-
-from collections.abc import Callable
+"""Each site's columns alone, and all columns pooled, on the run's own rows."""
 
 import numpy as np
 import pandas as pd
@@ -17,10 +15,6 @@ from hansa_common.learning.metrics import Metrics
 from hansa_server.monitor import Monitor
 from hansa_server.vertical.baselines import train_alone
 from hansa_server.vertical.cohort import Cohort, form_cohort, read_candidates
-
-
-def pooled_baselines(job: Job, workspace: Workspace, run: str) -> dict[str, Metrics]:
-    return _BY_KIND[job.kind](job, workspace, run)
 
 
 def joined_features(job: Job, workspace: Workspace, run: str) -> tuple[Cohort, dict[str, Array]]:
@@ -44,7 +38,7 @@ def joined_features(job: Job, workspace: Workspace, run: str) -> tuple[Cohort, d
     return cohort, features
 
 
-def _vertical(job: Job, workspace: Workspace, run: str) -> dict[str, Metrics]:
+def baselines(job: Job, workspace: Workspace, run: str) -> dict[str, Metrics]:
     cohort, features = joined_features(job, workspace, run)
     listing = workspace.listing()
     inputs = {f"site:{site}": {site: features[site]} for site in sorted(job.sites)} | {"pooled": features}
@@ -52,6 +46,3 @@ def _vertical(job: Job, workspace: Workspace, run: str) -> dict[str, Metrics]:
     if all(x.ndim == 2 and job.party(party).model == job.model for party, x in features.items()):
         inputs["pooled"] = {next(iter(features)): np.hstack(list(features.values()))}
     return {name: train_alone(given, cohort, job, listing, Monitor())[1] for name, given in inputs.items()}
-
-
-_BY_KIND: dict[str, Callable[[Job, Workspace, str], dict[str, Metrics]]] = {"vertical": _vertical}

@@ -1,0 +1,91 @@
+"""A site that holds whole rows: it trains the global model on them, and scores it."""
+
+import numpy as np
+
+from hansa_client.corrections import ControlVariates, Proximal
+from hansa_client.role import Assignment, Lost
+from hansa_client.survey import Surveyor, check_features
+from hansa_common import seeds
+from hansa_common.arrays import Array
+from hansa_common.data.encoding import Encoding
+from hansa_common.data.examples import Examples, read_labelled, reserved_columns
+from hansa_common.data.holdout import divide
+from hansa_common.data.labels import Target
+from hansa_common.errors import HansaError, InputError
+from hansa_common.learning.learner import Learner
+from hansa_common.learning.local_training import train_locally
+from hansa_common.learning.whole_model import WholeModel
+from hansa_common.wire import messages
+from hansa_common.wire.messages import Message
+
+
+class Trainer:
+    def __init__(self, assignment: Assignment) -> None:
+        self._assignment, self._job, site = assignment, assignment.job, assignment.site
+        self._table, notices = read_labelled(assignment.data_file(), self._job, site)
+        assignment.tell_operator(notices)
+        self._parts = divide(self._table, self._job, site)
+        if not len(self._parts.train):
+            raise InputError(f"`test` holds out every row of {self._table.file}, so none is left to train on.")
+        self._surveyor = Surveyor(self._table, self._parts, self._job, site)
+
+    def answer(self, request: Message) -> Message:
+        match request:
+            case messages.Survey():
+                return self._surveyor.outline()
+            case messages.ListLevels():
+                return self._surveyor.levels(request)
+            case messages.Measure():
+                return messages.Sums(self._surveyor.sums(request))
+            case messages.Agree():
+                self._agree(Encoding.model_validate_json(request.encoding), Target.model_validate_json(request.target))
+            case messages.Train():
+                return self._train(request)
+            case messages.Evaluate():
+                self._model.load_shared(request.weights)
+                return messages.Scores(self._tally("validation"), self._tally("test"))
+            case messages.Deliver():
+                self._model.load_shared(request.weights)
+                self._assignment.folder.save(self._model.state())
+            case _:
+                raise HansaError(f"{type(request).__name__} is no part of horizontal training.")
+        return messages.Done()
+
+    def _agree(self, encoding: Encoding, target: Target) -> None:
+        check_features(encoding, self._table, reserved_columns(self._table, self._job, self._assignment.site))
+        self._model = WholeModel.build(self._job, encoding, target, self._assignment.listing)
+        self._examples = {
+            part: Examples.of(self._table.take(rows), self._job, encoding, target)
+            for part, rows in vars(self._parts).items()
+        }
+
+    def _train(self, request: messages.Train) -> messages.Update:
+        train, examples = self._job.train, self._examples["train"]
+        self._model.load_shared(request.weights)
+        learner = Learner(self._model.network, train)
+        seed = seeds.derive(self._job.seed, self._assignment.site, request.round)
+        change = None
+        if request.control is None:
+            proximal = Proximal(learner, train.strategy.mu) if train.strategy.name == "fedprox" else None
+            train_locally(learner, examples, self._model.target, train, seed, proximal)
+        else:
+            own = self._own_variate(request.counted, request.control)
+            variates = ControlVariates(learner, request.control, own)
+            train_locally(learner, examples, self._model.target, train, seed, variates)
+            self._assignment.folder.save_checkpoint(request.round, {"variate": variates.next_own()})
+            change = variates.next_own() - own
+        self._assignment.advance(request.round)
+        scores = self._tally("test") if request.score else None
+        return messages.Update(self._model.shared(), len(examples), change, scores)
+
+    def _own_variate(self, counted: int, like: Array) -> Array:
+        """A variate is pending until a request says that its round counted."""
+        folder = self._assignment.folder
+        folder.clear_checkpoints(after=counted)
+        if counted and counted not in folder.checkpoints():
+            raise Lost
+        variate: Array = folder.load_checkpoint(counted)["variate"] if counted else np.zeros_like(like)
+        return variate
+
+    def _tally(self, part: str) -> Array:
+        return self._model.tally(self._examples[part], binned=True).vector()

@@ -1,0 +1,72 @@
+"""What a site says of its columns, so that all sites can agree on one encoding."""
+
+import numpy as np
+
+from hansa_common.arrays import Array
+from hansa_common.data import columns
+from hansa_common.data.encoding import Encoding, sums_of, untyped_layout
+from hansa_common.data.examples import reserved_columns
+from hansa_common.data.holdout import Parts
+from hansa_common.data.labels import class_cells, label_column, task_of
+from hansa_common.data.table import Table
+from hansa_common.errors import HansaError, InputError
+from hansa_common.job.job import Job
+from hansa_common.wire import messages
+
+# A level with fewer rows than this could point to one person, so it is pooled with the other rare ones.
+LEAST_LEVEL_ROWS = 5
+
+
+class Surveyor:
+    def __init__(self, table: Table, parts: Parts, job: Job, site: str) -> None:
+        self._table, self._train, self._parts, self._job = table, table.take(parts.train), parts, job
+        self._reserved = reserved_columns(table, job, site)
+
+    def outline(self) -> messages.Outline:
+        layout = untyped_layout(self._train, self._reserved)
+        names = [] if layout else columns.feature_names(self._train, self._reserved)
+        return messages.Outline(
+            **self._parts.sizes(),
+            task=task_of(self._table, self._job),
+            layout=layout.model_dump_json() if layout else "",
+            columns=[self._outline_of(name) for name in names],
+        )
+
+    def levels(self, request: messages.ListLevels) -> messages.Levels:
+        allowed = columns.feature_names(self._train, self._reserved)
+        if not set(request.columns) <= set(allowed):
+            raise HansaError("the coordinator asked for the levels of a column that is no feature here.")
+        found = [messages.Names(columns.common_levels(self._train, name, LEAST_LEVEL_ROWS)) for name in request.columns]
+        if not request.classes:
+            return messages.Levels(found, [], [])
+        if task_of(self._table, self._job) == "regression":
+            raise HansaError("the coordinator asked for the classes of a label that is a number.")
+        cells = class_cells(self._table, self._job)
+        counts = dict.fromkeys(cells.unique(), 0) | cells.iloc[self._parts.train].value_counts().to_dict()
+        return messages.Levels(found, sorted(counts), [counts[name] for name in sorted(counts)])
+
+    def sums(self, request: messages.Measure) -> Array:
+        encoding = Encoding.model_validate_json(request.encoding)
+        check_features(encoding, self._train, self._reserved)
+        sums = sums_of(encoding.measures(self._train), request.centre)
+        if not request.label:
+            return sums
+        labels = self._train.numbers(label_column(self._train, self._job))
+        return np.hstack([sums, sums_of(labels[:, None], request.centre[-1:])])
+
+    def _outline_of(self, name: str) -> messages.ColumnOutline:
+        if declared := columns.declarations(self._train).get(name):
+            return messages.ColumnOutline(name, declared.type, "", few_values=True)
+        kind = columns.type_of(self._train, name)
+        useless = columns.why_useless(self._train, name, kind) if kind else ""
+        return messages.ColumnOutline(
+            name, kind or "", useless, self._train.levels(name).nunique() <= columns.FEW_VALUES
+        )
+
+
+def check_features(encoding: Encoding, table: Table, reserved: list[str]) -> None:
+    """An encoding comes from the coordinator, and must not read a column that this site leaves out."""
+    allowed = set(columns.feature_names(table, reserved))
+    for column in encoding.columns:
+        if table.column(column.name).name not in allowed:
+            raise InputError(f'the other sites use column "{column.name}", which this one drops. Drop it everywhere.')

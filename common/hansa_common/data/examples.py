@@ -1,0 +1,40 @@
+"""A file of labelled rows, as each party to a horizontal job has."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from hansa_common.arrays import Array
+from hansa_common.data.encoding import Encoding
+from hansa_common.data.files import read_table
+from hansa_common.data.holdout import splitting_columns
+from hansa_common.data.labels import Target, label_column, label_values, labelled_rows
+from hansa_common.data.table import Table
+from hansa_common.errors import InputError
+from hansa_common.job.job import Job
+
+
+@dataclass(frozen=True)
+class Examples:
+    x: Array
+    labels: Array
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @classmethod
+    def of(cls, table: Table, job: Job, encoding: Encoding, target: Target) -> "Examples":
+        return cls(encoding.apply(table), label_values(table, job, target))
+
+
+def read_labelled(path: Path, job: Job, party: str) -> tuple[Table, list[str]]:
+    """The rows that have a label, and a notice of any that have none."""
+    table = read_table(path, job.party(party), [job.label])
+    rows = labelled_rows(table, job)
+    if not len(rows):
+        raise InputError(f'{table.file} has no rows with a label "{job.label}". Add some, or leave this party out.')
+    unlabelled = len(table) - len(rows)
+    return table.take(rows), [f"{table.file}: {unlabelled:,} rows with an empty label are left out."] * bool(unlabelled)
+
+
+def reserved_columns(table: Table, job: Job, party: str) -> list[str]:
+    return [*job.party(party).id_columns, label_column(table, job), *splitting_columns(job)]

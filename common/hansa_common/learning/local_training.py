@@ -1,0 +1,36 @@
+"""Passes over one party's own rows."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from hansa_common import seeds
+from hansa_common.data.examples import Examples
+from hansa_common.data.labels import Target
+from hansa_common.job.training import Train
+from hansa_common.learning.learner import Learner, batches
+from hansa_common.learning.networks import seeded
+from hansa_common.learning.objective import loss_of
+
+BATCH_SIZE = 32
+
+
+def train_locally(
+    learner: Learner,
+    examples: Examples,
+    target: Target,
+    train: Train,
+    seed: int,
+    adjust: Callable[[], None] | None = None,
+) -> None:
+    """One round's epochs. `adjust` may change the gradient before each step."""
+    learner.start_training()
+    draws = seeds.generator(seed)
+    with seeded(seed):
+        for _ in range(train.local_epochs):
+            for rows in batches(np.arange(len(examples)), train.batch_size or BATCH_SIZE, draws):
+                loss_of(learner.network(torch.from_numpy(examples.x[rows])), examples.labels[rows], target).backward()
+                if adjust:
+                    adjust()
+                learner.step()

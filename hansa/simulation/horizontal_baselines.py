@@ -1,0 +1,58 @@
+"""Each site alone, and all rows pooled, with the run's own network and encoding and on its test rows."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from hansa.simulation.workspace import Workspace
+from hansa_common import seeds
+from hansa_common.data.examples import Examples, read_labelled
+from hansa_common.data.holdout import divide
+from hansa_common.home.run_folder import RunFolder
+from hansa_common.job.job import Job
+from hansa_common.job.parties import COORDINATOR
+from hansa_common.learning.learner import Learner
+from hansa_common.learning.local_training import train_locally
+from hansa_common.learning.metrics import Metrics
+from hansa_common.learning.networks import load_weights, weights_of
+from hansa_common.learning.whole_model import WholeModel
+from hansa_server.history import History
+from hansa_server.horizontal.rounds import schedule_of
+
+
+def baselines(job: Job, workspace: Workspace, run: str) -> dict[str, Metrics]:
+    files, listing = workspace.files(), workspace.listing()
+    trained = WholeModel.from_state(RunFolder(workspace.home(COORDINATOR), run).load(), listing)
+    encoding, target = trained.encoding, trained.target
+    held = {}
+    for site in sorted(job.sites):
+        table, _ = read_labelled(files[site], job, site)
+        parts = vars(divide(table, job, site))
+        held[f"site:{site}"] = {
+            part: Examples.of(table.take(rows), job, encoding, target) for part, rows in parts.items()
+        }
+    held["pooled"] = {part: _joined(own[part] for own in held.values()) for part in parts}
+    test = held["pooled"]["test"]
+    if COORDINATOR in files:
+        test = Examples.of(read_labelled(files[COORDINATOR], job, COORDINATOR)[0], job, encoding, target)
+    found = {}
+    for name, own in held.items():
+        model = WholeModel.build(job, encoding, target, listing)
+        _train_alone(model, own["train"], own["validation"], name)
+        found[name] = model.tally(test).metrics(target)
+    return found
+
+
+def _joined(pieces: Iterable[Examples]) -> Examples:
+    x, labels = zip(*((piece.x, piece.labels) for piece in pieces), strict=True)
+    return Examples(np.concatenate(x), np.concatenate(labels))
+
+
+def _train_alone(model: WholeModel, train: Examples, validation: Examples, name: str) -> None:
+    job, history, schedule = model.job, History(), schedule_of(model.job)
+    learner, kept = Learner(model.network, job.train), weights_of(model.network)
+    while not history.is_over(schedule):
+        train_locally(learner, train, model.target, job.train, seeds.derive(job.seed, name, history.steps))
+        if history.add({"metrics": model.tally(validation).metrics(model.target)}, schedule):
+            kept = weights_of(model.network)
+    load_weights(model.network, kept)

@@ -1,0 +1,1 @@
+"""Horizontal learning: the same columns, different rows."""

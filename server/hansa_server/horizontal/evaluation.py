@@ -1,0 +1,90 @@
+"""Scores each round in two ways: on the coordinator's global test set, and on each site's own."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from hansa_common.arrays import Array, Weights
+from hansa_common.data.examples import Examples
+from hansa_common.data.labels import Target
+from hansa_common.errors import HansaError
+from hansa_common.learning.metrics import Metrics, Tally, tally_length, undefined
+from hansa_common.learning.whole_model import WholeModel
+from hansa_common.wire.messages import Evaluate, Scores, Update
+from hansa_server.horizontal.rounds import quorum_of
+from hansa_server.run import Run
+
+
+class Evaluator:
+    def __init__(
+        self, run: Run, model: WholeModel, global_test: Examples | None, rows: Mapping[str, Mapping[str, int]]
+    ) -> None:
+        self._run, self._model, self._global_test = run, model, global_test
+        self._sites_hold_out = any(parts["validation"] or parts["test"] for parts in rows.values())
+        self.roc: list[list[float]] | None = None  # of the model scored last
+
+    def evaluate(self, weights: Weights, updates: Mapping[str, Update], sites: Collection[str]) -> dict[str, Any]:
+        """`metrics` are those to stop early by, and `test` those to report."""
+        target = self._model.target
+        found: dict[str, Any] = {"metrics": undefined(target), "test": undefined(target)}
+        validation = None
+        if self._sites_hold_out:
+            requests = dict.fromkeys(sites, Evaluate(weights))
+            scores = self._run.federation.ask(requests, Scores, quorum_of(self._run.job), self._check)
+            validation = Tally.from_vector(np.sum([reply.validation for reply in scores.values()], axis=0), target)
+            if (test := Tally.from_vector(np.sum([reply.test for reply in scores.values()], axis=0), target)).rows:
+                found["test"], self.roc = test.metrics(target), test.roc()
+                found["local_test"] = self._by_site({site: reply.test for site, reply in scores.items()}, updates)
+        if self._global_test is not None:
+            local = {
+                site: self._on_global_test(updates[site].weights)
+                for site in updates
+                if self._run.job.scores_local_models
+            }
+            found["test"] = self._on_global_test(weights)
+            found["global_test"] = {"global_model": found["test"], "local_models": local}
+        found["metrics"] = validation.metrics(target) if validation and self._run.job.stops_early else found["test"]
+        return found
+
+    def _on_global_test(self, weights: Weights) -> Metrics:
+        assert self._global_test is not None
+        self._model.load_shared(weights)
+        tally = self._model.tally(self._global_test)
+        self.roc = tally.roc()
+        return tally.metrics(self._model.target)
+
+    def _by_site(self, vectors: Mapping[str, Array], updates: Mapping[str, Update]) -> dict[str, Any]:
+        target, sites = self._model.target, {}
+        for site, vector in vectors.items():
+            if (tally := Tally.from_vector(vector, target)).rows:
+                sites[site] = {"rows": tally.rows, "global_model": tally.metrics(target)}
+                own = updates[site].scores if self._run.job.scores_local_models and site in updates else None
+                if own is not None and _is_tally(own, target):
+                    sites[site]["local_model"] = Tally.from_vector(own, target).metrics(target)
+        return {"sites": sites, "weighted_mean": weighted_mean(sites), "worst_site": worst_site(sites)}
+
+    def _check(self, site: str, scores: Scores) -> None:
+        if not all(_is_tally(vector, self._model.target) for vector in (scores.validation, scores.test)):
+            raise HansaError("its scores were refused: they are not counts of the right shape.")
+
+
+def _is_tally(vector: Array, target: Target) -> bool:
+    return vector.shape == (tally_length(target),) and bool(0 <= vector[0] < np.inf and (vector[4:] >= 0).all())
+
+
+def weighted_mean(sites: Mapping[str, Any]) -> Metrics:
+    """Of each score of the global model, over the sites where it is defined."""
+    mean: Metrics = {}
+    for name in next(iter(sites.values()))["global_model"]:
+        pairs = [(value, site["rows"]) for site in sites.values() if (value := site["global_model"][name]) is not None]
+        mean[name] = sum(value * rows for value, rows in pairs) / sum(rows for _, rows in pairs) if pairs else None
+    return mean
+
+
+def worst_site(sites: Mapping[str, Any]) -> str:
+    def badness(site: str) -> tuple[float, float]:
+        metrics = sites[site]["global_model"]
+        return -(metrics.get("accuracy") or 0), metrics["loss"] or 0
+
+    return max(sites, key=badness)

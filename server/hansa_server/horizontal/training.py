@@ -1,0 +1,134 @@
+"""A horizontal run at the coordinator: agree, train, deliver."""
+
+import time
+from collections.abc import Collection
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from hansa_common.arrays import sha256_of
+from hansa_common.data.encoding import Encoding
+from hansa_common.data.examples import Examples, read_labelled
+from hansa_common.data.labels import Target
+from hansa_common.errors import InputError, blaming
+from hansa_common.job.parties import COORDINATOR
+from hansa_common.learning.whole_model import WholeModel
+from hansa_common.wire.messages import Agree, Deliver, Done, Opened
+from hansa_server.federation import Quorum, Traffic
+from hansa_server.history import History
+from hansa_server.horizontal.agreement import Agreement, agree
+from hansa_server.horizontal.evaluation import Evaluator
+from hansa_server.horizontal.rounds import NotFinite, State, quorum_of, sample, schedule_of, train_round
+from hansa_server.run import Run, unprotected
+
+
+def train(run: Run) -> dict[str, Any]:
+    job, quorum = run.job, quorum_of(run.job)
+    with blaming(COORDINATOR):
+        data = job.coordinator and job.coordinator.data
+        table, notices = read_labelled(run.listing.file(data), job, COORDINATOR) if data else (None, [])
+    opened = run.federation.ask(run.openings(), Opened, quorum)
+    run.federation.briefing = [run.openings()]
+    state = _newest_checkpoint(run, {site: reply.checkpoints for site, reply in opened.items()})
+    agreement = state.agreement if state else agree(run, quorum)
+    if job.stops_early and not any(parts["validation"] for parts in agreement.rows.values()):
+        raise InputError("no site has enough rows to hold some out for stopping early. Set `train.rounds`.")
+    with blaming(COORDINATOR):
+        model = WholeModel.build(job, agreement.encoding, agreement.target, run.listing)
+        global_test = None if table is None else Examples.of(table, job, agreement.encoding, agreement.target)
+    run.federation.ask(_brief(run, model), Done, quorum)
+
+    state = state or _first_state(agreement, model)
+    evaluator = Evaluator(run, model, global_test, agreement.rows)
+    _train_rounds(run, state, model, evaluator)
+    result = _finish(run, state, model, evaluator)
+    result["rows"]["test"] = result["rows"]["test"] if global_test is None else len(global_test)
+    return result | {"notices": [f"{COORDINATOR}: {notice}" for notice in notices] + agreement.notices}
+
+
+def _train_rounds(run: Run, state: State, model: WholeModel, evaluator: Evaluator) -> None:
+    history, schedule = state.history, schedule_of(run.job)
+    run.federation.traffic = state.traffic
+    run.monitor.finished(history.entries)
+    while not history.is_over(schedule):
+        run.monitor.working("training", history.steps / history.expected_end(schedule), at_least=run.job.stops_early)
+        began, before = time.perf_counter(), state.weights if state.kept is None else state.kept
+        try:
+            updates = train_round(run, state, model)
+        except NotFinite as error:
+            history.diverged = str(error)
+            return
+        entry = {"seconds": time.perf_counter() - began, "sites": list(updates), "refused": updates.refused}
+        missed = set(sample(run.job, history.steps + 1)) - set(updates)
+        entry |= evaluator.evaluate(state.weights, updates, [site for site in run.sites if site not in missed])
+        state.kept = None if history.add(entry, schedule) else before
+        del updates, before
+        run.folder.save_checkpoint(history.steps, vars(state))
+        run.gate.flush()
+        run.monitor.finished(history.entries)
+
+
+def _first_state(agreement: Agreement, model: WholeModel) -> State:
+    state = State(agreement, {name: array.copy() for name, array in model.shared().items()}, None)
+    if model.job.train.strategy.name == "scaffold":
+        size = sum(tensor.numel() for tensor in model.network.parameters() if tensor.requires_grad)
+        state.control = np.zeros(size, np.float32)
+    return state
+
+
+def _newest_checkpoint(run: Run, held: dict[str, list[int]]) -> State | None:
+    """The coordinator's checkpoint decides, if the sites still hold any state of theirs that it counts on."""
+    for step in reversed(run.folder.checkpoints()):
+        saved = run.folder.load_checkpoint(step)
+        if all(number in held[site] for site, number in saved["counted"].items() if site in held):
+            agreed = saved.pop("agreement")
+            encoding, target = (
+                Encoding.model_validate(agreed.pop("encoding")),
+                Target.model_validate(agreed.pop("target")),
+            )
+            history, traffic = History(**saved.pop("history")), Traffic(**saved.pop("traffic"))
+            return State(Agreement(encoding, target, **agreed), history=history, traffic=traffic, **saved)
+    return None
+
+
+def _brief(run: Run, model: WholeModel) -> dict[str, Agree]:
+    agreed = dict.fromkeys(run.sites, Agree(model.encoding.model_dump_json(), model.target.model_dump_json()))
+    run.federation.briefing = [run.openings(), agreed]
+    return agreed
+
+
+def _finish(run: Run, state: State, model: WholeModel, evaluator: Evaluator) -> dict[str, Any]:
+    run.monitor.working("delivering the model")
+    traffic, weights = asdict(state.traffic), state.weights if state.kept is None else state.kept
+    final = evaluator.evaluate(weights, {}, run.sites)
+    model.load_shared(weights)
+    run.folder.save(saved := model.state())
+    reached = _hand_over(run, model, run.sites, quorum_of(run.job))
+    rows = {
+        part: sum(parts[part] for parts in state.agreement.rows.values()) for part in ("train", "validation", "test")
+    }
+    return {
+        **state.history.outcome("round"),
+        "task": model.target.task,
+        "classes": model.target.classes,
+        "rows": {"matched": sum(rows.values()), **rows},
+        "metrics": final["test"],
+        "roc": evaluator.roc,
+        "baselines": {},
+        "privacy": unprotected(run.job),
+        "traffic": traffic,
+        "model_sha256": sha256_of(saved["weights"]),
+        "undelivered": [site for site in run.sites if site not in reached],
+    }
+
+
+def deliver(run: Run, site: str) -> None:
+    """Gives the final model to a site that was away when the run ended."""
+    model = WholeModel.from_state(run.folder.load(), run.listing)
+    _brief(run, model)
+    _hand_over(run, model, [site], None)
+
+
+def _hand_over(run: Run, model: WholeModel, sites: Collection[str], quorum: Quorum | None) -> Collection[str]:
+    return run.federation.ask(dict.fromkeys(sites, Deliver(model.shared())), Done, quorum, lambda site, reply: None)
