@@ -6,6 +6,7 @@ from typing import Any
 
 from hansa.simulation.layout import home_in
 from hansa_client.store import DATABASE, SiteStore
+from hansa_common.errors import HansaError
 from hansa_common.home.files import is_locked
 from hansa_server.store import RunRecord, Store
 
@@ -21,6 +22,22 @@ def status_of(home: Path) -> dict[str, Any]:
         "sites": store.sites(),
         "runs": [_of_run(record, served) for record in store.runs()],
     }
+
+
+def check_health(home: Path) -> None:
+    status = status_of(home)
+    if not status["running"]:
+        raise HansaError(f"no hansa process is running on {home}.")
+    if (home / DATABASE).exists():
+        if not status["sites"][0]["connected"]:
+            raise HansaError("the site is not connected to its coordinator. Its log says why.")
+        return
+    from hansa_server.authority import Authority
+    from hansa_server.transport import is_serving
+
+    store = Store(home_in(home))
+    if not is_serving(Authority(store), store.database.setting("local_address")):
+        raise HansaError("the server does not answer its health check.")
 
 
 def _of_run(record: RunRecord, served: bool) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from hansa.cli.options import Home, JobFile
+from hansa.cli.options import Home, JobFile, Out
 
 commands = typer.Typer()
 Wait = Annotated[bool, Option("--wait", help="Stay until the run ends, and exit as it did.")]
@@ -44,11 +44,19 @@ def submit(job: JobFile, home: Home, wait: Wait = False, out: OutIfWaiting = Non
 
 
 @commands.command()
-def status(home: Home, as_json: Annotated[bool, Option("--json", help="For scripts.")] = False) -> None:
+def status(
+    home: Home,
+    as_json: Annotated[bool, Option("--json", help="For scripts.")] = False,
+    check: Annotated[
+        bool, Option("--check", help="Exit with 1 unless the server answers, or the site is connected.")
+    ] = False,
+) -> None:
     """Show a home's sites and runs, and whom a run is waiting for."""
     from hansa.cli.status import print_status
-    from hansa.status import status_of
+    from hansa.status import check_health, status_of
 
+    if check:
+        check_health(home)
     found = status_of(home)
     if as_json:
         typer.echo(json.dumps(found, indent=2))
@@ -56,14 +64,53 @@ def status(home: Home, as_json: Annotated[bool, Option("--json", help="For scrip
         print_status(found)
 
 
+@commands.command()
+def revoke(name: Annotated[str, Argument(help="The site's name.")], home: Home) -> None:
+    """Cut a site off, and withdraw its invitations."""
+    from hansa_server.authority import Authority
+    from hansa_server.store import Store
+
+    Authority(Store(home)).revoke(name)
+    typer.echo(f"{name} is revoked. Only a new invitation lets it back in.")
+
+
+@commands.command()
+def cancel(run: RunId, home: Home) -> None:
+    """End a queued or running run."""
+    from hansa_server.store import Store
+
+    store = Store(home)
+    if not store.end(store.run(run).id, "cancelled", f"run {run} was cancelled.", exit_code=1):
+        raise InputError(f"run {run} has ended already: it is {store.run(run).status}.")
+    typer.echo(f"Run {run} is cancelled.")
+
+
+@commands.command()
+def resume(run: RunId, home: Home, wait: Wait = False, out: OutIfWaiting = None) -> None:
+    """Queue a failed run again. It goes on from its last checkpoint."""
+    from hansa_server.store import Store
+
+    store = Store(home)
+    if (state := store.run(run).status) != "failed":
+        raise InputError(f"run {run} is {state}, and only a failed run needs resuming.")
+    store.requeue(run)
+    _follow(home, run, wait, out)
+
+
+@commands.command()
+def fetch(run: RunId, home: Home, out: Out) -> None:
+    """Write a run's results into a folder, once it has ended."""
+    _follow(home, run, True, out)
+
+
 def _follow(home: Path, run: str, wait: bool, out: Path | None) -> None:
     from hansa import coordinator, outputs
     from hansa.cli.progress import showing_progress
     from hansa.cli.summary import print_summary
-    from hansa_server.store import Store
+    from hansa_server.store import UNFINISHED, Store
 
     store = Store(home)
-    if not store.is_served and store.run(run).status == "queued":
+    if store.run(run).status in UNFINISHED and not store.is_served:
         typer.echo(f"No server is running on {home}. The run starts when one is.", err=True)
     if not wait and out is None:
         return

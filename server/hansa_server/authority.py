@@ -50,6 +50,13 @@ class Authority:
         names = x509.SubjectAlternativeName([_general_name(host) for host in dict.fromkeys(hosts)])
         return certificates.key_pem(key), self._sign(builder.add_extension(names, critical=False))
 
+    def probe_identity(self) -> tuple[bytes, bytes]:
+        """A key and a brief certificate that get through TLS and are no site's, which is enough for a health check."""
+        key = certificates.new_key()
+        return certificates.key_pem(key), self._client_certificate(
+            "(probe)", key.public_key(), datetime.timedelta(minutes=5)
+        )
+
     def invite(self, site: str, address: str, life: datetime.timedelta) -> Invitation:
         try:
             valid_site_name(site)

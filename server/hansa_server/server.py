@@ -43,6 +43,8 @@ def serve(
         with listening(service, authority, listen, hosts) as port:
             address = advertise[0] if advertise else Address(own_host, port)
             store.note_connected(frozenset())
+            local = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(listen.host, listen.host)
+            store.database.set("local_address", str(Address(local, port)))
             store.database.set("address", str(address))
             log.info("listening on %s; sites dial %s", Address(listen.host, port), address)
             worker = threading.Thread(target=runner.work, name="runner", daemon=True)

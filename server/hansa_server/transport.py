@@ -116,6 +116,17 @@ def listening(service: Service, authority: Authority, listen: Address, hosts: Se
         server.stop(grace=None).wait()
 
 
+def is_serving(authority: Authority, address: str | None) -> bool:
+    """Asks the standard health check."""
+    credentials = grpc.ssl_channel_credentials(authority.pem, *authority.probe_identity())
+    with grpc.secure_channel(f"dns:///{address}", credentials, options.channel_options(None)) as channel:
+        try:
+            answer = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), timeout=5)
+        except grpc.RpcError:
+            return False
+    return bool(answer.status == health_pb2.HealthCheckResponse.SERVING)
+
+
 def _check_free(listen: Address) -> None:
     """gRPC does not say why it cannot bind."""
     try:
