@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 STUBS ?= common
 
-.PHONY: install demo test lint stubs check-stubs lock
+.PHONY: install demo test soak lint stubs check-stubs lock
 
 install: $(READY)
 
@@ -18,6 +18,9 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist worksteal
+
+soak: $(READY)
+	$(BIN)/pytest -s tests/soak.py
 
 lint: $(READY) check-stubs
 	$(BIN)/ruff check .

@@ -20,7 +20,6 @@ from hansa_common.errors import InputError, blaming
 from hansa_common.home.files import locked
 from hansa_common.listing import Listing
 from hansa_common.wire.address import Address
-from hansa_common.wire.codec import WireError
 
 log = logging.getLogger(__name__)
 _PAUSE_SECONDS = (0.1, 3.0)
@@ -60,8 +59,6 @@ class Client:
                 credentials = self._identity.credentials()
                 try:
                     transport.converse(route, credentials, site.handle, lambda: self._connected(route))
-                except WireError as error:
-                    log.error("site %s: refused what the coordinator sent: %s", self._name, error)
                 except Unreachable as error:
                     log.debug("site %s: %s", self._name, error)
                 self._note_connected(False)

@@ -3,6 +3,7 @@
 import logging
 import pkgutil
 import sqlite3
+import threading
 
 from pydantic import ValidationError
 
@@ -31,8 +32,13 @@ class Site:
         self._listing = listing
         self._current: tuple[Assignment, Role] | None = None
         self._last: Outgoing | None = None
+        self._busy = threading.Lock()
 
     def handle(self, request: Incoming) -> Outgoing:
+        with self._busy:  # a new stream may bring a request again while the old one is still working on it
+            return self._handle(request)
+
+    def _handle(self, request: Incoming) -> Outgoing:
         run, sequence = request.header.run, request.header.sequence
         if self._last and self._last.header.run == run and sequence <= self._last.header.sequence:
             if sequence == self._last.header.sequence:

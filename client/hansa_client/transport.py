@@ -1,5 +1,7 @@
 """A site's gRPC calls. It only ever dials out."""
 
+import logging
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,10 +14,12 @@ from hansa_common import limits
 from hansa_common.errors import InputError
 from hansa_common.wire import frames, options
 from hansa_common.wire.address import Address
+from hansa_common.wire.codec import WireError
 from hansa_common.wire.frames import Incoming, Outgoing
 from hansa_common.wire.hansa_pb2 import Frame, SigningRequest
 from hansa_common.wire.hansa_pb2_grpc import CoordinatorStub
 
+log = logging.getLogger(__name__)
 _CALL_SECONDS = 20
 _FINAL = (grpc.StatusCode.PERMISSION_DENIED, grpc.StatusCode.FAILED_PRECONDITION)
 
@@ -46,16 +50,32 @@ def converse(
     handle: Callable[[Incoming], Outgoing],
     connected: Callable[[], None],
 ) -> None:
-    """Answers requests until the stream ends."""
+    """Answers requests until the stream ends.
+
+    The answering has a thread of its own, so that a site connects again at once even in a long epoch.
+    """
     replies: SimpleQueue[Outgoing | None] = SimpleQueue()
+
+    def answer() -> None:
+        try:
+            while request := frames.receive(requests, limits.MESSAGE_BYTES):
+                replies.put(handle(request))
+                del request  # it may be as large as a model
+        except WireError as error:
+            log.error("refused what the coordinator sent: %s", error)
+        except grpc.RpcError:
+            pass
+        finally:
+            requests.cancel()
+
     with _stub(route, credentials) as stub:
         requests = stub.Session(_frames_of(replies), metadata=_metadata())
         try:
             if options.PROTOCOL_KEY in dict(requests.initial_metadata() or ()):
                 connected()
-            while request := frames.receive(requests, limits.MESSAGE_BYTES):
-                replies.put(handle(request))
-                del request  # it may be as large as a model
+                threading.Thread(target=answer, daemon=True).start()
+            if requests.code() != grpc.StatusCode.OK:
+                raise requests
         finally:
             replies.put(None)
 

@@ -9,8 +9,10 @@ import typer
 from typer import Argument, Option
 
 from hansa.cli.options import Home, JobFile, Out
+from hansa_common.errors import InputError
 
 commands = typer.Typer()
+RunId = Annotated[str, Argument(metavar="RUN", help="As `hansa status` lists it.")]
 Wait = Annotated[bool, Option("--wait", help="Stay until the run ends, and exit as it did.")]
 OutIfWaiting = Annotated[Path | None, Option("--out", metavar="DIR", help="Wait, and put the results here.")]
 

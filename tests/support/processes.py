@@ -87,6 +87,9 @@ class Deployment:
         home = self.folder / "homes" / site
         return self.start(site, "client", "--home", home, "--invitation", self.invite(site), *words)
 
+    def pids(self):
+        return {name: process.pid for name, process in self.processes.items()}
+
     def deploy(self, job, *server_words):
         data = job.get("coordinator", {}).get("data")
         self.server(*(["--data", data] if data else []), *server_words)
