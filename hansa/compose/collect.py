@@ -1,0 +1,29 @@
+"""Waits for the run, hands its result to the host, and lets the parties go."""
+
+import os
+
+from hansa import coordinator, outputs
+from hansa.cli.progress import showing_progress
+from hansa.cli.summary import print_summary
+from hansa.compose import layout
+from hansa.compose.layout import HOMES, INPUTS, PREPARED, RESULTS, Prepared
+from hansa_common.job.parties import COORDINATOR
+from hansa_server.store import Store
+
+
+def collect() -> None:
+    """Returns normally after a failed run too, or Docker would start it again without end."""
+    store, run = Store(HOMES / COORDINATOR), Prepared.model_validate_json(PREPARED.read_bytes()).run
+    with showing_progress() as display:
+        record = coordinator.wait(store, run, display.watch)
+    result = coordinator.result_of(store, run)
+    outputs.write_outputs(RESULTS, result)
+    owner = layout.OWNER.stat()
+    for path in RESULTS.iterdir():
+        if path.name in outputs.FILES:
+            os.chown(path, owner.st_uid, owner.st_gid)
+    print_summary(result, RESULTS.relative_to("/"))
+    if record.exit_code:
+        print(f"Run {run} did not finish: {record.error}")
+    for service in layout.SERVICES:
+        (INPUTS / service / layout.ENDED).touch()

@@ -1,0 +1,34 @@
+"""The services and mounts of docker-compose.yml."""
+
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from hansa_common.job.parties import COORDINATOR
+
+SITE_SERVICES = ("site-1", "site-2", "site-3", "site-4")
+SERVICES = (COORDINATOR, *SITE_SERVICES)
+PORT = 7443
+ADDRESS = f"{COORDINATOR}:{PORT}"
+PARTY_USER = 10001  # as in deploy/Dockerfile
+
+# A party sees its own two volumes.
+HOME, DATA = Path("/var/lib/hansa"), Path("/data")
+# `prepare` and `collect` see them by service.
+HOMES, INPUTS = Path("/homes"), Path("/inputs")
+JOB, RESULTS, OWNER = Path("/job"), Path("/results"), Path("/owner")
+
+# In a party's data volume.
+ORDERS, INVITATION, FILES, CODE, ENDED = "orders.json", "invitation.json", "files", "code", "ended"
+# Written last, so that it vouches for all the volumes.
+PREPARED = HOMES / COORDINATOR / "prepared.json"
+
+
+class Orders(BaseModel):
+    party: str
+    arguments: list[str]  # of `hansa`
+
+
+class Prepared(BaseModel):
+    run: str
+    sha256: str  # of the job, its data and its code
