@@ -28,6 +28,7 @@ services:
         source: ${HANSA_SITE:?name the folder that holds the invitation and the data}
         target: /data
         read_only: true
+        bind: {create_host_path: false}
     init: true
     restart: unless-stopped
     read_only: true

@@ -1,1 +1,1 @@
-"""What the containers of docker-compose.yml run."""
+"""What the services of docker-compose.yml run."""
