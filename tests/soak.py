@@ -23,9 +23,7 @@ def test_fifty_random_faults(deployment, tmp_path, kind):
     with chaos(deployment, job_for(kind, tmp_path, 100), SEED) as storm:
         results = storm.survive(faults)
     assert {result["model_sha256"] for result in results} == {storm.expected["model_sha256"]}
-    print(
-        f"\n{kind}: {len(faults)} faults, {sum(fault in KILLS for fault in faults)} of them kills, in {len(results)} runs"
-    )
+    print(f"\n{kind}: {len(faults)} faults, with {sum(f in KILLS for f in faults)} kills, in {len(results)} runs")
 
 
 def usage(deployment):

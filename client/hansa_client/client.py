@@ -56,13 +56,12 @@ class Client:
             site = Site(self._name, self._store, self._listing)
             threading.Thread(target=self._keep_renewing, args=(route,), daemon=True).start()
             while True:
-                credentials = self._identity.credentials()
                 try:
-                    transport.converse(route, credentials, site.handle, lambda: self._connected(route))
+                    transport.converse(route, self._identity.credentials(), site.handle, lambda: self._connected(route))
                 except Unreachable as error:
                     log.debug("site %s: %s", self._name, error)
                 self._note_connected(False)
-                self._back_off(route, credentials)
+                self._back_off(route, self._identity.credentials())  # they may have been renewed since
 
     def _is_new(self, invitation: Invitation) -> bool:
         """A restart may bring the invitation that was used, and must not try it again."""

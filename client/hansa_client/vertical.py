@@ -79,7 +79,8 @@ class Trainer(ColumnHolder):
             *identifiers.id_columns(self._table, assignment.party),
             *splitting_columns(assignment.job),
         ]
-        encoding, notices = fit_encoding(self._table.take(rows[checked_rows(request.train, len(rows))]), reserved)
+        train = self._table.take(rows[checked_rows(request.train, len(rows))])
+        encoding, notices = fit_encoding(train, reserved, recurring=assignment.party.model is None)
         assignment.tell_operator(notices)
         if encoding.is_empty:
             raise InputError(

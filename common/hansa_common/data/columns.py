@@ -26,6 +26,7 @@ class Column(Schema):
     type: ColumnType
     levels: list[str] = Field(default_factory=list)
     range: tuple[float, float] | None = None
+    recurring: list[float] = Field(default_factory=list)  # values of a number that also act as levels
 
 
 def feature_names(table: Table, reserved: Iterable[str]) -> list[str]:

@@ -16,6 +16,9 @@ from hansa_common.job.schema import Schema
 
 # One wild value would otherwise decide a whole prediction.
 _FARTHEST = 20.0
+_RECURRING_ROWS = 20
+_MOST_RECURRING = 512
+_RECURRING_CELLS = 25_000_000  # so that large tables get fewer, and memory stays bounded
 _CYCLES_IN_DAYS = (365.2425, 7.0)
 
 
@@ -125,9 +128,10 @@ class Encoding(Schema):
         measures = self._numbers(table)
         parts = [self._standard(measures), np.isnan(measures[:, np.flatnonzero(self.scales.gaps)])]
         scaled = [column for column in self.columns if column.type != "category"]
-        for days, column in zip(measures.T, scaled, strict=True):
+        for values, column in zip(measures.T, scaled, strict=True):
+            parts.append(values[:, None] == np.array(column.recurring))
             if column.type == "date":
-                angles = 2 * np.pi * days[:, None] / _CYCLES_IN_DAYS
+                angles = 2 * np.pi * values[:, None] / _CYCLES_IN_DAYS
                 parts += [np.nan_to_num(np.sin(angles)), np.nan_to_num(np.cos(angles))]
         for column in self.columns:
             if column.type == "category":
@@ -171,7 +175,22 @@ def untyped_layout(table: Table, reserved: Iterable[str]) -> Encoding | None:
     return Encoding(columns=columns, transforms=transforms)
 
 
-def fit_encoding(table: Table, reserved: Iterable[str]) -> tuple[Encoding, list[str]]:
+def _with_recurring(columns: list[Column], measures: Array, rows: int) -> list[Column]:
+    """A number that many rows share is often a code, a default or one day's rate, with an effect of its own."""
+    names, found = [column.name for column in columns if column.type != "category"], []
+    for name, column_values in zip(names, measures.T, strict=True):
+        values, counts = np.unique(column_values[~np.isnan(column_values)], return_counts=True)
+        common = counts >= _RECURRING_ROWS
+        if len(values) > 2:
+            found += [(-count, name, float(value)) for value, count in zip(values[common], counts[common], strict=True)]
+    chosen = sorted(found)[: min(_MOST_RECURRING, _RECURRING_CELLS // rows)]
+    return [
+        column.model_copy(update={"recurring": sorted(value for _, name, value in chosen if name == column.name)})
+        for column in columns
+    ]
+
+
+def fit_encoding(table: Table, reserved: Iterable[str], *, recurring: bool = False) -> tuple[Encoding, list[str]]:
     """From one party's training rows. Also returns a notice for each column that is left out."""
     layout, notices = untyped_layout(table, reserved), list[str]()
     if layout is None:
@@ -179,4 +198,7 @@ def fit_encoding(table: Table, reserved: Iterable[str]) -> tuple[Encoding, list[
         layout = Encoding(columns=[column for column in columns if column.levels or column.type != "category"])
     measures = layout.measures(table)
     scales = scales_from(lambda centre: sums_of(measures, centre), measures.shape[1])
-    return layout.model_copy(update={"scales": scales}), notices
+    columns = layout.columns
+    if recurring and layout.transforms is None:
+        columns = _with_recurring(columns, measures, len(table.whole))
+    return layout.model_copy(update={"scales": scales, "columns": columns}), notices

@@ -10,7 +10,7 @@ from hansa_common.arrays import Array
 from hansa_common.errors import HansaError
 from hansa_common.job.job import Job
 from hansa_common.learning.learner import Learner
-from hansa_common.learning.networks import build_encoder, infer, load_weights, seeded, weights_of
+from hansa_common.learning.networks import build_encoder, seeded, weights_of
 from hansa_common.listing import Listing
 from hansa_common.wire.messages import Encode
 
@@ -20,7 +20,7 @@ class Encoder:
         self._x = x
         self._seed = seeds.derive(job.seed, party, "encoder")
         self.network, self.width = build_encoder(job.party(party).model, x.shape[1:], listing, self._seed)
-        self._learner = Learner(self.network, job.train)
+        self._learner = Learner(self.network, job.train, averaging=job.stops_early)
         self._passes = 0
         self._awaiting: tuple[Array, torch.Tensor] | None = None
         self.kept = weights_of(self.network)
@@ -33,15 +33,15 @@ class Encoder:
             return None
         rows = self._checked(request.rows)
         if not request.training:
-            return infer(self.network, self._x[rows])
+            return self._learner.infer(self._x[rows])
         self._awaiting = rows, self._forward(rows)
         return self._awaiting[1].detach().numpy()
 
     def keep(self) -> None:
-        self.kept = weights_of(self.network)
+        self.kept = self._learner.weights()
 
     def finish(self) -> None:
-        load_weights(self.network, self.kept)
+        self._learner.finish(self.kept)
 
     def state(self) -> dict[str, Any]:
         return {"learner": self._learner.state(), "kept": self.kept, "passes": self._passes}

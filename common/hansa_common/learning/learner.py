@@ -1,19 +1,22 @@
 """A network with its optimiser."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
-from hansa_common.arrays import Array
+from hansa_common.arrays import Array, Weights
 from hansa_common.job.training import Train
-from hansa_common.learning.networks import load_weights, weights_of
+from hansa_common.learning.networks import infer, load_weights, weights_of
 
 _DEFAULT_RATES = {"sgd": 0.05, "adam": 0.003, "rmsprop": 0.001}
 _DEFAULT_DECAY = {"adam": 0.001}
 _EPSILON = 1e-8
+_AVERAGING_RATE = 0.03
 
 
 def batches(rows: Array, size: int, draws: np.random.Generator) -> list[Array]:
@@ -32,8 +35,8 @@ class Learner:
     takes longer than a small encoder's whole pass.
     """
 
-    def __init__(self, network: nn.Module, train: Train) -> None:
-        self.network, self._train = network, train
+    def __init__(self, network: nn.Module, train: Train, *, averaging: bool = False) -> None:
+        self.network, self._train, self._averaging = network, train, averaging
         parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         self.vector = torch.cat([parameter.detach().flatten() for parameter in parameters] or [torch.zeros(0)])
         self.gradient = torch.zeros_like(self.vector)
@@ -65,6 +68,33 @@ class Learner:
             direction = self._moment("velocity").mul_(train.momentum).add_(direction)
         self.vector.sub_(direction, alpha=rate)
         self.gradient.zero_()
+        if self._averaging:
+            self._moment("average").lerp_(self.vector, max(_AVERAGING_RATE, 1 / self._steps))
+
+    @contextmanager
+    def averaged(self) -> Iterator[None]:
+        """Lends the network a moving average of its weights, which lacks the jitter of the last few batches."""
+        if "average" not in self._moments:
+            yield
+            return
+        newest = self.vector.clone()
+        self.vector.copy_(self._moments["average"])
+        try:
+            yield
+        finally:
+            self.vector.copy_(newest)
+
+    def infer(self, x: Array) -> Array:
+        with self.averaged():
+            return infer(self.network, x)
+
+    def weights(self) -> Weights:
+        with self.averaged():
+            return weights_of(self.network)
+
+    def finish(self, weights: Weights) -> None:
+        load_weights(self.network, weights)
+        self._moments.clear()
 
     def state(self) -> dict[str, Any]:
         moments = {name: tensor.numpy().copy() for name, tensor in self._moments.items()}

@@ -88,6 +88,6 @@ def form_cohort(table: Table, job: Job) -> Cohort:
     target = fit_target(table, parts.train, job)
     ids = identifiers.id_columns(table, job.party(COORDINATOR))
     reserved = [*ids, label_column(table, job), *splitting_columns(job)]
-    encoding, notices = fit_encoding(table.take(parts.train), reserved)
+    encoding, notices = fit_encoding(table.take(parts.train), reserved, recurring=job.party(COORDINATOR).model is None)
     x = None if encoding.is_empty else encoding.apply(table)
     return Cohort(parts, target, label_values(table, job, target), encoding, x, notices)

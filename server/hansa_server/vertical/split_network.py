@@ -18,8 +18,6 @@ from hansa_common.learning.learner import Learner
 from hansa_common.learning.networks import (
     build_predictor,
     default_head,
-    infer,
-    load_weights,
     seeded,
     weights_of,
 )
@@ -55,7 +53,7 @@ class SplitNetwork:
         self._seed = seeds.derive(job.seed, "head")
         head = job.head or default_head([job.party(name).model for name in self.widths])
         self.head = build_predictor(head, (self._head_width(),), target.outputs, listing, self._seed)
-        self._learner = Learner(self.head, job.train)
+        self._learner = Learner(self.head, job.train, averaging=job.stops_early)
         self._kept = weights_of(self.head)
         self._steps = 0
         self._owed: tuple[Array | None, dict[str, Array]] = (None, {})
@@ -81,17 +79,17 @@ class SplitNetwork:
     def logits(self, rows: Array) -> Array:
         step = max(1, _EMBEDDING_VALUES_AT_ONCE // max(self.widths.values()))
         pieces = np.split(rows, range(step, len(rows), step))
-        return np.concatenate([infer(self.head, self._exchange(piece, training=False)) for piece in pieces])
+        return np.concatenate([self._learner.infer(self._exchange(piece, training=False)) for piece in pieces])
 
     def keep(self) -> None:
-        self._kept = weights_of(self.head)
+        self._kept = self._learner.weights()
         for encoder in self.local.values():
             encoder.keep()
 
     def finish(self) -> None:
         """Goes back to the kept weights."""
         self._owed = (None, {})
-        load_weights(self.head, self._kept)
+        self._learner.finish(self._kept)
         for encoder in self.local.values():
             encoder.finish()
 
