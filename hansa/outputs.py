@@ -5,7 +5,7 @@ from pathlib import Path
 from hansa.coordinator import Result
 from hansa_common.home.files import write_json
 
-FILES = ("result.json",)
+FILES = ("result.json", "audit.json")
 
 
 def write_outputs(out: Path, result: Result) -> None:

@@ -24,6 +24,17 @@ def status_of(home: Path) -> dict[str, Any]:
     }
 
 
+def ledger_of(home: Path) -> dict[str, Any]:
+    ledger = (SiteStore(home) if (home / DATABASE).exists() else Store(home_in(home))).ledger
+    charges = ledger.charges()
+    totals = {name: ledger.spent(name, ()) for name in sorted({"", *(charge["dataset"] for charge in charges)})}
+    return {
+        "datasets": [{"name": name, "epsilon": epsilon, "delta": delta} for name, (epsilon, delta) in totals.items()],
+        "charges": charges,
+        "runs": [{"id": run, "released": ledger.releases(run)} for run in ledger.runs()],
+    }
+
+
 def check_health(home: Path) -> None:
     status = status_of(home)
     if not status["running"]:

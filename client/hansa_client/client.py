@@ -19,6 +19,7 @@ from hansa_common.certificates import Invitation
 from hansa_common.errors import InputError, blaming
 from hansa_common.home.files import locked
 from hansa_common.listing import Listing
+from hansa_common.privacy.policy import Policy
 from hansa_common.wire.address import Address
 
 log = logging.getLogger(__name__)
@@ -33,7 +34,9 @@ class Client:
         invitation: Invitation | None = None,
         address: Address | None = None,
         proxy: str | None = None,
+        policy: Policy | None = None,
     ) -> None:
+        self._policy = policy
         self._identity = Identity(home)
         if invitation is None and not self._identity.is_enrolled:
             raise InputError(f"the site at {home} has not enrolled yet. Give it an invitation with --invitation.")
@@ -53,7 +56,7 @@ class Client:
             if self._address:
                 self._store.database.set("address", str(self._address))
             route = Route(Address.parse(self._store.database.setting("address")), self._proxy)
-            site = Site(self._name, self._store, self._listing)
+            site = Site(self._name, self._store, self._listing, self._policy)
             threading.Thread(target=self._keep_renewing, args=(route,), daemon=True).start()
             while True:
                 try:

@@ -8,12 +8,12 @@ from hansa_client.survey import Surveyor, check_features
 from hansa_common import seeds
 from hansa_common.arrays import Array
 from hansa_common.data.encoding import Encoding
-from hansa_common.data.examples import Examples, read_labelled, reserved_columns
+from hansa_common.data.examples import Examples, reserved_columns, with_labels
 from hansa_common.data.holdout import divide
 from hansa_common.data.labels import Target
 from hansa_common.errors import HansaError, InputError
 from hansa_common.learning.learner import Learner
-from hansa_common.learning.local_training import train_locally
+from hansa_common.learning.local_training import Adjust, train_locally
 from hansa_common.learning.whole_model import WholeModel
 from hansa_common.wire import messages
 from hansa_common.wire.messages import Message
@@ -22,12 +22,22 @@ from hansa_common.wire.messages import Message
 class Trainer:
     def __init__(self, assignment: Assignment) -> None:
         self._assignment, self._job, site = assignment, assignment.job, assignment.site
-        self._table, notices = read_labelled(assignment.data_file(), self._job, site)
-        assignment.tell_operator(notices)
+        self._read()
         self._parts = divide(self._table, self._job, site)
         if not len(self._parts.train):
             raise InputError(f"`test` holds out every row of {self._table.file}, so none is left to train on.")
+        assignment.gate.rules.check_rows(len(self._parts.train))
         self._surveyor = Surveyor(self._table, self._parts, self._job, site)
+
+    def _read(self) -> None:
+        self._table, notices = with_labels(self._assignment.read([self._job.label]), self._job)
+        self._assignment.tell_operator(notices)
+
+    def _rows(self) -> int:
+        return len(self._parts.train)
+
+    def _learn(self, learner: Learner, seed: int, adjust: Adjust) -> None:
+        train_locally(learner, self._examples["train"], self._model.target, self._job.train, seed, adjust)
 
     def answer(self, request: Message) -> Message:
         match request:
@@ -60,23 +70,23 @@ class Trainer:
         }
 
     def _train(self, request: messages.Train) -> messages.Update:
-        train, examples = self._job.train, self._examples["train"]
+        train = self._job.local_train
         self._model.load_shared(request.weights)
         learner = Learner(self._model.network, train)
         seed = seeds.derive(self._job.seed, self._assignment.site, request.round)
         change = None
         if request.control is None:
             proximal = Proximal(learner, train.strategy.mu) if train.strategy.name == "fedprox" else None
-            train_locally(learner, examples, self._model.target, train, seed, proximal)
+            self._learn(learner, seed, proximal)
         else:
             own = self._own_variate(request.counted, request.control)
             variates = ControlVariates(learner, request.control, own)
-            train_locally(learner, examples, self._model.target, train, seed, variates)
+            self._learn(learner, seed, variates)
             self._assignment.folder.save_checkpoint(request.round, {"variate": variates.next_own()})
             change = variates.next_own() - own
         self._assignment.advance(request.round)
         scores = self._tally("test") if request.score else None
-        return messages.Update(self._model.shared(), len(examples), change, scores)
+        return messages.Update(self._model.shared(), self._rows(), change, scores)
 
     def _own_variate(self, counted: int, like: Array) -> Array:
         """A variate is pending until a request says that its round counted."""

@@ -4,6 +4,7 @@ import logging
 import pkgutil
 import sqlite3
 import threading
+import time
 
 from pydantic import ValidationError
 
@@ -14,20 +15,29 @@ from hansa_common.errors import HansaError, InputError
 from hansa_common.job.job import Job
 from hansa_common.job.schema import explain
 from hansa_common.listing import Listing
-from hansa_common.privacy.gate import Gate, Released, control
-from hansa_common.privacy.plans import site_plan
+from hansa_common.privacy.gate import Released, admit, control
+from hansa_common.privacy.plans import in_plain_words
+from hansa_common.privacy.policy import Policy, refusal
 from hansa_common.wire import messages
 from hansa_common.wire.frames import Incoming, Outgoing
 
 log = logging.getLogger(__name__)
 # By name, so that a site has enrolled, or been refused, before torch has loaded.
-_TRAINERS = {"vertical": "hansa_client.vertical:Trainer", "horizontal": "hansa_client.horizontal:Trainer"}
-_PREDICTOR = "hansa_client.vertical:Predictor"
+_ROLES = {
+    ("vertical", False): "hansa_client.vertical:Trainer",
+    ("vertical", True): "hansa_client.private_vertical:Trainer",
+    ("horizontal", False): "hansa_client.horizontal:Trainer",
+    ("horizontal", True): "hansa_client.private_horizontal:Trainer",
+    ("prediction", False): "hansa_client.vertical:Predictor",
+    ("prediction", True): "hansa_client.private_vertical:Releaser",
+}
+_APPROVAL_SECONDS = 0.5
 
 
 class Site:
-    def __init__(self, name: str, store: SiteStore, listing: Listing) -> None:
+    def __init__(self, name: str, store: SiteStore, listing: Listing, policy: Policy | None = None) -> None:
         self.name = name
+        self._policy = policy or Policy()
         self._store = store
         self._listing = listing
         self._current: tuple[Assignment, Role] | None = None
@@ -75,21 +85,33 @@ class Site:
         assignment, role = self._current
         return assignment.gate.release(role.answer(request))
 
-    def _open(self, run: str, request: messages.Open) -> messages.Opened:
+    def _open(self, run: str, request: messages.Open) -> messages.Message:
         self._leave()
         folder = self._store.folder(run)
         # A prediction follows the job that this site stored with its model, whatever the request says.
         model = self._store.folder(request.model).load() if request.model else None
         job = Job.model_validate(model["job"]) if model else self._parse(request.job)
         self._store.open_run(run, request.job, request.model)
+        if model and job.kind == "horizontal":
+            raise InputError("a horizontal model predicts at each site, and never for the coordinator.")
+        gate = admit(run, job, self.name, self._store.folder(request.model or run), self._policy, self._store.ledger)
+        if gate.rules.approval and not model and not self._is_approved(run, job):
+            time.sleep(_APPROVAL_SECONDS)  # the coordinator asks again as soon as it hears
+            return messages.Failure("pending")
         log.info("run %s, site %s: joined a %s", run, self.name, "prediction" if model else f"{job.kind} job")
-        gate = Gate(run, site_plan(job), self._store.ledger)
         assignment = Assignment(self.name, job, self._listing, self._store, folder, gate)
-        if model:
-            self._current = assignment, pkgutil.resolve_name(_PREDICTOR)(assignment, model)
-        else:
-            self._current = assignment, pkgutil.resolve_name(_TRAINERS[job.kind])(assignment)
+        role = pkgutil.resolve_name(_ROLES["prediction" if model else job.kind, job.guarantees_privacy])
+        self._current = assignment, role(assignment, model) if model else role(assignment)
         return messages.Opened(folder.checkpoints())
+
+    def _is_approved(self, run: str, job: Job) -> bool:
+        notes = self._store.notes(run)
+        if notes.get("approved") is False:
+            raise refusal("its operator did not approve the run")
+        if "to_approve" not in notes:
+            self._store.note(run, to_approve=in_plain_words(job, self.name))
+            log.warning("run %s, site %s: waiting for `hansa approve`", run, self.name)
+        return bool(notes.get("approved"))
 
     def _parse(self, text: str) -> Job:
         if len(text) > limits.YAML_BYTES:
@@ -106,7 +128,7 @@ class Site:
         self._leave()
         self._store.close_run(run, request.status)
         if request.status != "failed":
-            self._store.folder(run).clear_checkpoints()
+            self._store.folder(run).clear()
         log.info("run %s, site %s: %s", run, self.name, request.status)
         return messages.Done()
 

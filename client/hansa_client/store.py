@@ -35,6 +35,8 @@ class SiteStore:
 
     def open_run(self, run: str, job: str, model: str) -> None:
         """A run keeps the job that it began with."""
+        if run == model:
+            raise InputError("a prediction is a run of its own.")
         opened = self.database.execute(
             "INSERT INTO runs (id, job, model) VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET status = 'running' "
             "WHERE job = excluded.job AND model = excluded.model RETURNING id",
@@ -61,6 +63,11 @@ class SiteStore:
     def note(self, run: str, **notes: object) -> None:
         """What this site's own operator may want to know. It never leaves."""
         self.database.execute("UPDATE runs SET notes = json_patch(notes, ?) WHERE id = ?", json.dumps(notes), run)
+
+    def awaiting_approval(self) -> dict[str, str]:
+        """What would leave in each such run."""
+        runs = [run for run in self.runs() if run["status"] == "running" and "approved" not in run]
+        return {run["id"]: run["to_approve"] for run in runs if "to_approve" in run}
 
     def notes(self, run: str) -> dict[str, Any]:
         rows = self.database.execute("SELECT notes FROM runs WHERE id = ?", run)

@@ -4,12 +4,12 @@ import logging
 
 import numpy as np
 
+from hansa_client import per_release
 from hansa_client.matching import Matcher
 from hansa_client.role import Assignment
 from hansa_common.arrays import Array
 from hansa_common.data import ids as identifiers
 from hansa_common.data.encoding import Encoding, fit_encoding
-from hansa_common.data.files import read_table
 from hansa_common.data.holdout import splitting_columns
 from hansa_common.errors import HansaError, InputError
 from hansa_common.home.state_file import State
@@ -25,30 +25,43 @@ class ColumnHolder:
     """What training and prediction share: the table, and matching its ids."""
 
     _encoder: Encoder
+    _sensitivity = 0.0
 
     def __init__(self, assignment: Assignment) -> None:
         self._assignment = assignment
         party = assignment.party
-        self._table = read_table(assignment.data_file(), party, party.id_columns)
-        self._matcher = Matcher(identifiers.unique_ids(self._table, party))
+        self._table = assignment.read(party.id_columns)
+        ids = identifiers.unique_ids(self._table, party)
+        self._matcher, self._all_ids = Matcher(ids), ids.to_numpy(object)
 
     def _start(self, rows: Array, encoding: Encoding) -> messages.Aligned:
         assignment = self._assignment
         self._rows, self._encoding = rows, encoding
         x = encoding.apply(self._table.take(rows))
         self._encoder = Encoder(x, assignment.job, assignment.site, assignment.listing)
-        used, total = len(np.unique(rows)), len(self._table)
+        self._note_match(rows)
+        if assignment.job.privacy and len(rows):
+            self._sensitivity = per_release.sensitivity_of(self._encoder, assignment.job.privacy)
+        return messages.Aligned(self._encoder.width)
+
+    def _embeddings(self, request: messages.Encode) -> messages.Embeddings:
+        values, privacy = self._encoder.encode(request), self._assignment.job.privacy
+        return messages.Embeddings(
+            per_release.noised(values, self._sensitivity, privacy) if privacy and values is not None else values
+        )
+
+    def _note_match(self, rows: Array) -> None:
+        assignment, used, total = self._assignment, len(np.unique(rows)), len(self._table)
         assignment.store.note(assignment.folder.run, rows=total, matched=used)
         share = f"{used:,} of its {total:,} rows matched ({used / max(total, 1):.1%})"
         log.info("run %s, site %s: %s", assignment.folder.run, assignment.site, share)
-        return messages.Aligned(self._encoder.width)
 
 
 class Trainer(ColumnHolder):
     def answer(self, request: Message) -> Message:
         match request:
             case messages.Encode():
-                return messages.Embeddings(self._encoder.encode(request))
+                return self._embeddings(request)
             case messages.Match():
                 return self._matcher.answer(request)
             case messages.Align():
@@ -62,12 +75,8 @@ class Trainer(ColumnHolder):
                 return self._restore(self._assignment.folder.load_checkpoint(request.step))
             case messages.Finish():
                 self._encoder.finish()
-                model = {
-                    "job": self._assignment.job,
-                    "encoding": self._encoding,
-                    "weights": self._encoder.kept,
-                }
-                self._assignment.folder.save(model)
+                model = {"job": self._assignment.job, "encoding": self._encoding, "weights": self._encoder.kept}
+                self._assignment.folder.save(model | {"sensitivity": self._sensitivity})
             case _:
                 raise HansaError(f"{type(request).__name__} is no part of vertical training.")
         return messages.Done()
@@ -80,6 +89,7 @@ class Trainer(ColumnHolder):
             *splitting_columns(assignment.job),
         ]
         train = self._table.take(rows[checked_rows(request.train, len(rows))])
+        assignment.gate.rules.check_rows(len(np.unique(rows[request.train])))
         encoding, notices = fit_encoding(train, reserved, recurring=assignment.party.model is None)
         assignment.tell_operator(notices)
         if encoding.is_empty:
@@ -109,8 +119,9 @@ class Predictor(ColumnHolder):
                     self._matcher.rows_at(request.rows), Encoding.model_validate(self._model["encoding"])
                 )
                 load_weights(self._encoder.network, self._model["weights"])
+                self._sensitivity = self._model["sensitivity"]
                 return aligned
             case messages.Encode(gradients=None, training=False):
-                return messages.Embeddings(self._encoder.encode(request))
+                return self._embeddings(request)
             case _:
                 raise HansaError(f"this {type(request).__name__} is no part of a prediction.")

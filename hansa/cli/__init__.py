@@ -7,11 +7,11 @@ import traceback
 import typer
 
 from hansa import process
-from hansa.cli import operate, parties, simulate
+from hansa.cli import operate, parties, privacy, simulate
 from hansa_common.errors import HansaError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for group in (simulate, parties, operate):
+for group in (simulate, parties, operate, privacy):
     app.add_typer(group.commands)
 
 

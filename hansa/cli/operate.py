@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from hansa.cli.options import Home, JobFile, Out
+from hansa.cli.options import AsJson, Home, JobFile, Out
 from hansa_common.errors import InputError
 
 commands = typer.Typer()
@@ -48,7 +48,7 @@ def submit(job: JobFile, home: Home, wait: Wait = False, out: OutIfWaiting = Non
 @commands.command()
 def status(
     home: Home,
-    as_json: Annotated[bool, Option("--json", help="For scripts.")] = False,
+    as_json: AsJson = False,
     check: Annotated[
         bool, Option("--check", help="Exit with 1 unless the server answers, or the site is connected.")
     ] = False,

@@ -49,6 +49,7 @@ def client(
     data: Data = None,
     invitation: Annotated[Path | None, Option(metavar="FILE", help="Needed only the first time.")] = None,
     allow: Allow = None,
+    policy: Annotated[Path | None, Option(metavar="FILE", help="This site's own rules, as YAML.")] = None,
     server: Annotated[str | None, Option(metavar="HOST:PORT", help="Dial this address from now on.")] = None,
     proxy: Annotated[str | None, Option(metavar="URL", envvar="HANSA_PROXY", help="An HTTP CONNECT proxy.")] = None,
     threads: Threads = 1,
@@ -59,6 +60,8 @@ def client(
     from hansa_client.client import Client
     from hansa_client.identity import Identity
     from hansa_common.certificates import Invitation
+    from hansa_common.job import yaml_file
+    from hansa_common.privacy.policy import Policy
 
     if not data:
         raise InputError("a site needs at least one file that jobs may open. List it with --data.")
@@ -66,7 +69,10 @@ def client(
     wanted = invitation and (invitation.exists() or not Identity(home).is_enrolled)
     invited = Invitation.read(invitation) if invitation and wanted else None
     address = Address.parse(server) if server else None
-    process.run_until(stop, Client(home, _listing(context, data, allow), invited, address, _proxy_url(proxy)).run)
+    rules = yaml_file.load(policy, Policy) if policy else None
+    process.run_until(
+        stop, Client(home, _listing(context, data, allow), invited, address, _proxy_url(proxy), rules).run
+    )
 
 
 def _listing(context: typer.Context, data: list[Path] | None, allow: list[str] | None) -> Listing:

@@ -8,6 +8,7 @@ from rich.console import RenderableType
 
 from hansa.cli.terminal import cell, console, table
 from hansa.coordinator import Result
+from hansa_common.errors import listed
 
 _MOST_SITES = 20  # beyond this, result.json has the rest
 _COLUMNS = {
@@ -26,7 +27,14 @@ def print_summary(result: Result, out: Path | None) -> None:
     for notice in result.get("notices", []):
         terminal.print(f"Note: {notice}")
     if "metrics" in result:
-        for part in (*_matching(result), *_rounds(result), *_sites(result), *_scores(result), *_traffic(result)):
+        for part in (
+            *_matching(result),
+            *_rounds(result),
+            *_sites(result),
+            *_scores(result),
+            *_traffic(result),
+            *_privacy(result),
+        ):
             terminal.print(part)
         if out:
             terminal.print(f"The result is in {out}.")
@@ -75,7 +83,7 @@ def _headline(result: Result) -> str:
 
 
 def _rounds(result: Result) -> list[RenderableType]:
-    if result["kind"] != "horizontal" or result["metrics"]["loss"] is None:
+    if result["kind"] != "horizontal" or not any(entry["test"]["loss"] for entry in result["history"]):
         return []
     key, rows = _headline(result), []
     for number, entry in enumerate(result["history"], start=1):
@@ -128,3 +136,15 @@ def _traffic(result: Result) -> list[RenderableType]:
         f"Kept {unit} {result['kept']} of {len(result['history'])}. "
         f"Training took {traffic['round_trips']:,} round trips and {traffic['bytes'] / 1e6:,.1f} MB."
     ]
+
+
+def _privacy(result: Result) -> list[RenderableType]:
+    alike: dict[str, list[str]] = {}
+    for party, entry in result["privacy"].items():
+        spent = f"epsilon {entry['epsilon'] or 0:.3g} at delta {entry['delta'] or 0:g}, for each {entry['unit']}"
+        if entry["guarantee"]:
+            alike.setdefault(f"guaranteed {spent}", []).append(party)
+        elif party != "coordinator" or result["kind"] != "horizontal":
+            nominal = f" The noise adds up to {spent}." if entry["epsilon"] else ""
+            alike.setdefault(f"no guarantee: {entry['exposes']}.{nominal}".removesuffix("."), []).append(party)
+    return [f"Privacy of {listed(parties, 4)}: {words}." for words, parties in alike.items()]

@@ -1,13 +1,18 @@
 """Each site alone, and all rows pooled, with the run's own network and encoding and on its test rows."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from hansa.simulation.workspace import Workspace
 from hansa_common import seeds
-from hansa_common.data.examples import Examples, read_labelled
+from hansa_common.arrays import Array
+from hansa_common.data.examples import Examples, read_labelled, with_labels
+from hansa_common.data.files import read_table
 from hansa_common.data.holdout import divide
+from hansa_common.data.labels import Target, rows_of_known_class
+from hansa_common.data.table import Table
 from hansa_common.home.run_folder import RunFolder
 from hansa_common.job.job import Job
 from hansa_common.job.parties import COORDINATOR
@@ -26,8 +31,7 @@ def baselines(job: Job, workspace: Workspace, run: str) -> dict[str, Metrics]:
     encoding, target = trained.encoding, trained.target
     held = {}
     for site in sorted(job.sites):
-        table, _ = read_labelled(files[site], job, site)
-        parts = vars(divide(table, job, site))
+        table, parts = _rows_of(site, job, workspace, run, target)
         held[f"site:{site}"] = {
             part: Examples.of(table.take(rows), job, encoding, target) for part, rows in parts.items()
         }
@@ -41,6 +45,19 @@ def baselines(job: Job, workspace: Workspace, run: str) -> dict[str, Metrics]:
         _train_alone(model, own["train"], own["validation"], name)
         found[name] = model.tally(test).metrics(target)
     return found
+
+
+def _rows_of(site: str, job: Job, workspace: Workspace, run: str, target: Target) -> tuple[Table, dict[str, Array]]:
+    table = replace(read_table(workspace.files()[site], job.party(site), [job.label]), cellwise=job.guarantees_privacy)
+    table, _ = with_labels(table, job)
+    if not job.privacy:
+        return table, vars(divide(table, job, site))
+    drawn, known = RunFolder(workspace.home(site), run).load("drawn/rows"), rows_of_known_class(table, job, target)
+    return table, {
+        "train": np.intersect1d(drawn["train"], known),
+        "validation": known[:0],
+        "test": np.intersect1d(drawn["test"], known),
+    }
 
 
 def _joined(pieces: Iterable[Examples]) -> Examples:

@@ -49,6 +49,7 @@ def simulate(
         finally:
             shutil.rmtree(workspace.staging, ignore_errors=True)
         store = Store(workspace.home(COORDINATOR), create=True)
+        store.database.set("simulated", True)
         record = _queued(store, materials.job, say)
         if record.status in UNFINISHED:
             outputs.clear_outputs(out)

@@ -1,5 +1,7 @@
 """Each site's columns alone, and all columns pooled, on the run's own rows."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -13,6 +15,7 @@ from hansa_common.job.job import Job
 from hansa_common.job.parties import COORDINATOR
 from hansa_common.learning.metrics import Metrics
 from hansa_server.monitor import Monitor
+from hansa_server.store import Store
 from hansa_server.vertical.baselines import train_alone
 from hansa_server.vertical.cohort import Cohort, form_cohort, read_candidates
 
@@ -30,17 +33,18 @@ def joined_features(job: Job, workspace: Workspace, run: str) -> tuple[Cohort, d
             pd.Series(np.flatnonzero(ids != ""), ids[ids != ""]).reindex(candidates.ids, fill_value=-1).to_numpy()
         )
     matched = np.flatnonzero(np.logical_and.reduce([found >= 0 for found in places.values()]))
-    cohort = form_cohort(candidates.table.take(matched), job)
+    cohort = form_cohort(candidates.table.take(matched), job, Store(workspace.home(COORDINATOR)).ledger).unrandomised()
     features = {} if cohort.x is None else {COORDINATOR: cohort.x}
     for site, table in tables.items():
         encoding = Encoding.model_validate(RunFolder(workspace.home(site), run).load()["encoding"])
-        features[site] = encoding.apply(table.take(places[site][matched]))
+        rows = replace(table, cellwise=job.guarantees_privacy).take(places[site][matched])
+        features[site] = encoding.apply(rows)
     return cohort, features
 
 
 def baselines(job: Job, workspace: Workspace, run: str) -> dict[str, Metrics]:
     cohort, features = joined_features(job, workspace, run)
-    listing = workspace.listing()
+    listing, job = workspace.listing(), job.model_copy(update={"privacy": None})
     inputs = {f"site:{site}": {site: features[site]} for site in sorted(job.sites)} | {"pooled": features}
     # Where one encoder can read all the columns, that is what pooling would use.
     if all(x.ndim == 2 and job.party(party).model == job.model for party, x in features.items()):

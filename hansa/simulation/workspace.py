@@ -64,6 +64,11 @@ class Workspace:
         _find_code_in(manifest.code)
         return Listing(factories=manifest.factories)
 
+    def check_unchanged(self) -> None:
+        known = self.manifest().sha256.values()
+        if changed := [path.name for path in self.files().values() if file_sha256(path) not in known]:
+            raise InputError(f"{listed(changed)} changed after the run. Restore it, or run the job again.")
+
     def adopt(self, materials: Materials, code: Path, fresh: bool) -> None:
         """Keeps an earlier run if it had the same job, data and code."""
         manifest = self._describe(materials, code)

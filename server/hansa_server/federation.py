@@ -156,12 +156,13 @@ class Federation:
         if body == "failure":
             failure = reply.read()
             assert isinstance(failure, Failure)
-            if failure.cause != "lost":
+            if failure.cause == "lost":
+                if not self.briefing or site in exchange.rebriefed:
+                    raise SiteRestarted(site)
+                exchange.rebriefed.add(site)
+                pending[:-1] = [step[site] for step in self.briefing]
+            elif failure.cause != "pending":
                 raise _error_of(failure)
-            if not self.briefing or site in exchange.rebriefed:
-                raise SiteRestarted(site)
-            exchange.rebriefed.add(site)
-            pending[:-1] = [step[site] for step in self.briefing]
         elif len(pending) > 1:
             del pending[0]
         else:

@@ -1,11 +1,9 @@
 """What an algorithm is given."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from hansa_common.home.run_folder import RunFolder
 from hansa_common.job.job import Job
-from hansa_common.job.parties import COORDINATOR
 from hansa_common.listing import Listing
 from hansa_common.privacy.gate import Gate
 from hansa_common.wire.messages import Open
@@ -21,6 +19,7 @@ class Run:
     federation: Federation
     gate: Gate
     monitor: Monitor
+    records_transcript: bool = False
 
     @property
     def sites(self) -> list[str]:
@@ -30,8 +29,3 @@ class Run:
         return {
             site: Open(self.job.for_site(site).model_dump_json(exclude_defaults=True), model) for site in self.sites
         }
-
-
-def unprotected(job: Job) -> dict[str, Any]:
-    entry: dict[str, Any] = {"epsilon": None, "delta": None, "unit": "row", "assumptions": [], "guarantee": False}
-    return dict.fromkeys([COORDINATOR, *sorted(job.sites)], entry)

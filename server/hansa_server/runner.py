@@ -24,8 +24,10 @@ from hansa_server.store import RunRecord, Store
 log = logging.getLogger(__name__)
 # By name, so that the server is listening before torch has loaded.
 _ALGORITHMS = {
-    "vertical": "hansa_server.vertical.training:train",
-    "horizontal": "hansa_server.horizontal.training:train",
+    ("vertical", False): "hansa_server.vertical.training:train",
+    ("vertical", True): "hansa_server.vertical.private_training:train",
+    ("horizontal", False): "hansa_server.horizontal.training:train",
+    ("horizontal", True): "hansa_server.horizontal.training:train",
 }
 _DELIVERY = "hansa_server.horizontal.training:deliver"
 _PREDICTION = "hansa_server.vertical.prediction:predict"
@@ -105,7 +107,8 @@ class Runner:
         gate = Gate(record.id, coordinator_plan(job, bool(record.prediction)), self._store.ledger)
         attempt = self._store.next_attempt(record.id)
         federation = Federation(record.id, attempt, self._links, gate, monitor, wait_seconds or job.wait_seconds)
-        return Run(job, self._listing, self._store.folder(record.id), federation, gate, monitor)
+        recording = bool(self._store.database.setting("simulated"))
+        return Run(job, self._listing, self._store.folder(record.id), federation, gate, monitor, recording)
 
     def _outcome(self, run: Run, record: RunRecord) -> dict[str, Any]:
         # After a crash between the result and the last goodbye, only the goodbye is left to do.
@@ -117,7 +120,7 @@ class Runner:
         try:
             if record.prediction:
                 return dict(pkgutil.resolve_name(_PREDICTION)(run, self._store, record.prediction))
-            return dict(pkgutil.resolve_name(_ALGORITHMS[run.job.kind])(run))
+            return dict(pkgutil.resolve_name(_ALGORITHMS[run.job.kind, run.job.guarantees_privacy])(run))
         except (SiteRestarted, Interrupted):
             raise
         except HansaError as error:
@@ -145,4 +148,4 @@ class Runner:
             run.folder.clear_checkpoints()
         self._store.report(identifier, run.monitor.progress, {})
         self._store.end(identifier, status, outcome.get("error", ""), exit_code)
-        log.info("run %s: %s. %s", identifier, status, outcome.get("error", ""))
+        log.info("run %s: %s", identifier, outcome.get("error", status))

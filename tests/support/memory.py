@@ -9,6 +9,7 @@ from hansa_client.store import SiteStore
 from hansa_common import limits
 from hansa_common.job.job import Job
 from hansa_common.listing import Listing
+from hansa_common.privacy.policy import Policy
 from hansa_common.wire import frames
 from hansa_server.links import Links
 from hansa_server.requests import PredictionRequest
@@ -23,7 +24,8 @@ def carry(outgoing):
 class Memory:
     """`meddle(site, request, reply)` may return another reply, or None to leave it."""
 
-    def __init__(self, folder, job, meddle=None, homes="homes"):
+    def __init__(self, folder, job, meddle=None, homes="homes", policy=None):
+        self.policy = policy or {}
         self.folder, self.homes = folder, folder / homes
         self.job = Job.model_validate(job)
         self.meddle = meddle
@@ -37,7 +39,12 @@ class Memory:
         return Listing([self.folder / data] if data else [], self.job.factories)
 
     def new_site(self, name):
-        return Site(name, SiteStore(self.homes / name, create=True), self.listing(name))
+        return Site(
+            name,
+            SiteStore(self.homes / name, create=True),
+            self.listing(name),
+            Policy.model_validate(self.policy.get(name, {})),
+        )
 
     def train(self):
         self.run = coordinator.submit(self.store, self.job)

@@ -67,6 +67,10 @@ class Encoding(Schema):
     def is_empty(self) -> bool:
         return not self.columns and self.shape is None
 
+    def typed_names(self) -> dict[str, str]:
+        """The type of each number and date column."""
+        return {column.name: column.type for column in self.columns if column.type != "category"}
+
     def measure_count(self) -> int:
         return int(self.measures(self._no_rows()).shape[1])
 
@@ -82,17 +86,19 @@ class Encoding(Schema):
             return self._numbers(table)
         if self._normalise_at is None:
             return np.zeros((len(table), 0))
-        return _transformed(self._stored(table), self.transforms[: self._normalise_at], table.file)
+        return _transformed(self._stored(table), self.transforms[: self._normalise_at], table)
 
     def apply(self, table: Table) -> Array:
         if self.transforms is None:
             return self._tabular(table)
         if self._normalise_at is None:
-            x = _transformed(self._stored(table), self.transforms, table.file)
-            if np.isnan(x).any():
+            x = _transformed(self._stored(table), self.transforms, table)
+            if table.cellwise:
+                x = np.nan_to_num(x)
+            elif np.isnan(x).any():
                 raise InputError(f"{table.file} has missing values. Fill them, or add normalise to `transforms`.")
         else:
-            x = _transformed(self._standard(self.measures(table)), self.transforms[self._normalise_at :], table.file)
+            x = _transformed(self._standard(self.measures(table)), self.transforms[self._normalise_at :], table)
         return np.ascontiguousarray(x, np.float32)
 
     @property
@@ -141,25 +147,27 @@ class Encoding(Schema):
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
 
-def _transformed(x: Array, steps: Sequence[Transform], file: str) -> Array:
+def _transformed(x: Array, steps: Sequence[Transform], table: Table) -> Array:
     for step in steps:
         if step.reshape:
             if math.prod(step.reshape) != math.prod(x.shape[1:]):
                 raise InputError(
-                    f"{file}: rows of shape {x.shape[1:]} cannot be reshaped to {step.reshape}. Correct `transforms`."
+                    f"{table.file}: rows of shape {x.shape[1:]} cannot become {step.reshape}. Correct `transforms`."
                 )
             x = x.reshape(len(x), *([1] if len(step.reshape) == 2 else []), *step.reshape)
         elif step.cast:
-            x = _cast(x, np.dtype(step.cast), file)
+            x = _cast(x, np.dtype(step.cast), table)
         elif step.scale is not None:
             x = np.multiply(x, step.scale, dtype=np.result_type(x, np.float32))
     return x
 
 
-def _cast(x: Array, dtype: np.dtype, file: str) -> Array:
+def _cast(x: Array, dtype: np.dtype, table: Table) -> Array:
     bounds = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
-    if (x < bounds.min).any() or (x > bounds.max).any() or (dtype.kind != "f" and np.isnan(x).any()):
-        raise InputError(f"{file} has values that {dtype} cannot hold. Cast to a wider type in `transforms`.")
+    if table.cellwise:
+        x = np.clip(np.nan_to_num(x.astype(float)), float(bounds.min), float(bounds.max))
+    elif (x < bounds.min).any() or (x > bounds.max).any() or (dtype.kind != "f" and np.isnan(x).any()):
+        raise InputError(f"{table.file} has values that {dtype} cannot hold. Cast to a wider type in `transforms`.")
     return x.astype(dtype)
 
 

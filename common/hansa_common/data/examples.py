@@ -27,10 +27,13 @@ class Examples:
 
 
 def read_labelled(path: Path, job: Job, party: str) -> tuple[Table, list[str]]:
+    return with_labels(read_table(path, job.party(party), [job.label]), job)
+
+
+def with_labels(table: Table, job: Job) -> tuple[Table, list[str]]:
     """The rows that have a label, and a notice of any that have none."""
-    table = read_table(path, job.party(party), [job.label])
     rows = labelled_rows(table, job)
-    if not len(rows):
+    if not len(rows) and not table.cellwise:
         raise InputError(f'{table.file} has no rows with a label "{job.label}". Add some, or leave this party out.')
     unlabelled = len(table) - len(rows)
     return table.take(rows), [f"{table.file}: {unlabelled:,} rows with an empty label are left out."] * bool(unlabelled)

@@ -59,6 +59,8 @@ def groups_of(table: Table, job: Job) -> Array:
 def held_out(table: Table, rule: HoldOut) -> Array:
     table.column(rule.column, "test")
     wanted = text_cells(rule.values or [rule.start or ""])
+    if table.cellwise:
+        return _held_out_by_cell(table, rule, wanted)
     kind = type_of(table, rule.column)
     if kind == "date":
         values, bounds = (
@@ -82,6 +84,15 @@ def held_out(table: Table, rule: HoldOut) -> Array:
             "so `test` cannot place the row. Fill it in, or remove the row."
         )
     return np.isin(values, bounds) if rule.values else np.asarray(values >= bounds[0])
+
+
+def _held_out_by_cell(table: Table, rule: HoldOut, wanted: pd.Series) -> Array:
+    """The job's value says how to read the column, and a cell that cannot be read so stays in training."""
+    if rule.values:
+        return np.asarray(table.levels(rule.column).isin(level_keys(wanted)))
+    if dates.looks_like_date(wanted)[0]:
+        return np.asarray(table.days(rule.column) >= dates.parse_dates(wanted, table.reading.date_order or "dmy")[0])
+    return np.asarray(table.numbers(rule.column) >= numbers.parse_numbers(wanted, ".")[0])
 
 
 def _draw(rows: Array, groups: Array, fraction: float, draws: np.random.Generator) -> Array:

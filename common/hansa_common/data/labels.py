@@ -23,6 +23,7 @@ class Target(Schema):
     classes: list[str] = Field(default_factory=list)  # of two, the positive one is last
     mean: float = 0
     deviation: float = 1
+    redrawn: float = 0  # under label privacy, the share of the labels to train on that were drawn at random
 
     @property
     def outputs(self) -> int:
@@ -38,7 +39,7 @@ def label_column(table: Table, job: Job) -> str:
 
 def labelled_rows(table: Table, job: Job) -> Array:
     name = label_column(table, job)
-    spellings = NO_VALUE if type_of(table, name) == "number" else MISSING
+    spellings = NO_VALUE if not table.cellwise and type_of(table, name) == "number" else MISSING
     return np.flatnonzero(~table.absent(name, spellings - {word.lower() for word in job.classes or []}))
 
 
@@ -56,7 +57,10 @@ def class_cells(table: Table, job: Job) -> pd.Series:
     name = label_column(table, job)
     if job.label_above is None:
         return table.column(name)
-    return pd.Series(np.where(table.numbers(name) > job.label_above, "1", "0"), table.cells.index, "str")
+    values = table.numbers(name)
+    return pd.Series(
+        np.where(np.isnan(values), "", np.where(values > job.label_above, "1", "0")), table.cells.index, "str"
+    )
 
 
 def choose_classes(counts: Mapping[str, float], job: Job) -> list[str]:
@@ -112,9 +116,15 @@ def label_values(table: Table, job: Job, target: Target) -> Array:
         return table.numbers(label_column(table, job))
     known = pd.Index(level_keys(text_cells(target.classes)))
     positions: Array = known.get_indexer(level_keys(class_cells(table, job)))
-    if (positions < 0).any():
+    if (positions < 0).any() and not table.cellwise:
         raise InputError(
             f"{table.file}, line {table.cells.index[positions < 0].min()}: the label is none of the model's "
             f"{len(known)} classes. Correct it, or list every class under `classes`."
         )
     return positions
+
+
+def rows_of_known_class(table: Table, job: Job, target: Target) -> Array:
+    """Of a table that is read cell by cell, where any other label is no error."""
+    values = label_values(table, job, target)
+    return np.flatnonzero(~np.isnan(values) if target.task == "regression" else values >= 0)

@@ -1,6 +1,6 @@
 """A party's rows: text cells, and the ways to read a column of them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -35,6 +35,8 @@ class Table:
     reading: Reading
     x: Array | None = None  # the features, where the file holds an array
     points_may_group: bool = False  # semicolon files come from places where 1.234 can be a thousand
+    # Under a guarantee no cell may change how another is read, nor end the run. One that is unreadable is missing.
+    cellwise: bool = False
     source: "Table | None" = field(default=None, repr=False)
 
     def __len__(self) -> int:
@@ -72,12 +74,30 @@ class Table:
 
     def numbers(self, name: str) -> Array:
         """NaN where a cell is missing."""
-        values = numbers.parse_numbers(self.column(name), self.whole.decimal_mark(name))
+        mark = (self.reading.decimal or ".") if self.cellwise else self.whole.decimal_mark(name)
+        values = numbers.parse_numbers(self.column(name), mark)
+        if self.cellwise and not self.reading.decimal:
+            values = np.where(np.isnan(values), numbers.parse_numbers(self.column(name), ","), values)
         return self._checked(name, values, "a number")
 
     def days(self, name: str) -> Array:
         """Days since 1970, NaN where a cell is missing."""
-        return self._checked(name, dates.parse_dates(self.column(name), self.whole.date_order(name)), "a date")
+        order = (self.reading.date_order or "dmy") if self.cellwise else self.whole.date_order(name)
+        return self._checked(name, dates.parse_dates(self.column(name), order), "a date")
+
+    def cellwise_notices(self, types: Mapping[str, str]) -> list[str]:
+        """Where reading cell by cell differs from reading the column as a whole. For the site's operator only."""
+        notices = []
+        for name, kind in types.items():
+            read = Table.days if kind == "date" else Table.numbers
+            try:
+                if not np.array_equal(read(self, name), read(replace(self, cellwise=False), name), equal_nan=True):
+                    notices.append(
+                        f'{self.file}: column "{name}" is misread. Set `decimal` or `date_order`, and run again.'
+                    )
+            except InputError as error:
+                notices.append(f"{error} Under `privacy` the run goes on regardless.")
+        return notices
 
     def decimal_mark(self, name: str) -> str:
         cells = self.column(name)
@@ -122,7 +142,7 @@ class Table:
     def _checked(self, name: str, values: Array, expected: str) -> Array:
         absent = self.absent(name)
         stray = np.isnan(values) & ~absent
-        if stray.any():
+        if stray.any() and not self.cellwise:
             more = f", nor are {stray.sum() - 1:,} more" if stray.sum() > 1 else ""
             raise InputError(
                 f'{self.file}, line {self.cells.index[stray].min()}: the cell in column "{name}" is not '

@@ -30,6 +30,10 @@ class Database:
         with self._lock:
             return self._connection.execute(statement, values).fetchall()
 
+    def insert(self, statement: str, rows: list[tuple[object, ...]]) -> None:
+        with self.transaction():
+            self._connection.executemany(statement, rows)
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
         with self._lock, self._connection:

@@ -50,6 +50,15 @@ class RunFolder:
     def save(self, state: State, name: str = "model") -> None:
         self._save(self._file(name), state)
 
+    def remove(self, name: str) -> None:
+        self._file(name).unlink(missing_ok=True)
+
+    def clear(self) -> None:
+        """Removes what only a resumed run would need."""
+        self.clear_checkpoints()
+        for path in self.path.glob("drawn/round *"):
+            path.unlink()
+
     def load(self, name: str = "model") -> State:
         if not self.has(name):
             raise InputError(f"this home holds no {name} of run {self.run}. Use a run that finished here.")

@@ -6,11 +6,13 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from hansa_common import limits
 from hansa_common.errors import InputError
+from hansa_common.job.combinations import conflicts
 from hansa_common.job.models import Factory, Model
 from hansa_common.job.parties import COORDINATOR, Party, Reading, SiteName
+from hansa_common.job.privacy import GradientPrivacy, LabelPrivacy, Privacy
 from hansa_common.job.schema import AnyCase, Fraction, Names, Schema
 from hansa_common.job.split import Split
-from hansa_common.job.training import ONLY_FOR_EPOCHS, ONLY_FOR_ROUNDS, Train
+from hansa_common.job.training import Train
 
 Task = Literal["classification", "regression"]
 
@@ -50,6 +52,9 @@ class Job(Reading):
     head: Model | None = None
     combine: Annotated[Literal["concat", "sum"], AnyCase] = "concat"
     train: Train = Train()
+    privacy: Privacy | None = None
+    label_privacy: LabelPrivacy | None = None
+    gradient_privacy: GradientPrivacy | None = None
     baselines: bool = True
     score_local_models: bool | None = None
     wait_seconds: PositiveFloat = 600
@@ -68,7 +73,8 @@ class Job(Reading):
                 "stopping early needs validation rows. Raise `validation_fraction`, or fix the length of "
                 "training under `train`."
             )
-        self._check_keys_suit_kind()
+        for reason in conflicts(self):
+            raise ValueError(reason)
         if self.split is None:
             if not self.sites:
                 raise ValueError("`sites` must name at least one site and its data.")
@@ -76,18 +82,6 @@ class Job(Reading):
                 if party.data is None:
                     raise ValueError(f"{name} needs `data`: the file that holds its rows.")
         return self
-
-    def _check_keys_suit_kind(self) -> None:
-        horizontal = self.kind == "horizontal"
-        given = [*self.changed(), *(f"train.{key}" for key in self.train.changed())]
-        unsuited = ["head", "combine"] if horizontal else ["score_local_models"]
-        unsuited += [f"train.{key}" for key in (ONLY_FOR_EPOCHS if horizontal else ONLY_FOR_ROUNDS)]
-        if wrong := [key for key in given if key in unsuited]:
-            length = "`rounds` and `local_epochs`" if horizontal else "`epochs`"
-            raise ValueError(f"`{wrong[0]}` has no meaning in a {self.kind} job, whose length is set by {length}.")
-        own = [party for party in (self.coordinator, *self.sites.values()) if party]
-        if horizontal and any(party.model or party.transforms for party in own):
-            raise ValueError("a horizontal job has one `model` and one list of `transforms`. Put them at the top.")
 
     def check_whole(self) -> None:
         """What a user's job needs beyond a site's view of it."""
@@ -106,7 +100,28 @@ class Job(Reading):
 
     @property
     def stops_early(self) -> bool:
-        return self.train.epochs is None and self.train.rounds is None
+        fixed_by_privacy = self.kind == "horizontal" and self.privacy is not None
+        return self.train.epochs is None and self.train.rounds is None and not fixed_by_privacy
+
+    @property
+    def guarantees_privacy(self) -> bool:
+        return self.privacy is not None and not self.privacy.per_release
+
+    @property
+    def protects_whole_sites(self) -> bool:
+        return self.kind == "horizontal" and bool(self.privacy and self.privacy.mechanism in ("laplace", "gaussian"))
+
+    @property
+    def sums_embeddings(self) -> bool:
+        """Under a guarantee, sites release scores that the head reads side by side."""
+        return self.combine == "sum" and not self.guarantees_privacy
+
+    @property
+    def local_train(self) -> Train:
+        """DP-SGD takes few and large steps, which suit SGD far better than an Adam that starts afresh each round."""
+        if self.privacy and not self.protects_whole_sites and self.train.optimizer is None and self.train.lr is None:
+            return self.train.model_copy(update={"optimizer": "sgd", "lr": 1.0})
+        return self.train
 
     @property
     def scores_local_models(self) -> bool:

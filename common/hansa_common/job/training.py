@@ -49,7 +49,7 @@ class Train(Schema):
     rounds: PositiveInt | None = None
     patience: PositiveInt | None = None
     batch_size: PositiveInt | None = None
-    optimizer: Annotated[Literal["sgd", "adam", "rmsprop"], AnyCase] = "adam"
+    optimizer: Annotated[Literal["sgd", "adam", "rmsprop"], AnyCase] | None = None
     lr: PositiveFloat | None = None
     momentum: Fraction = 0
     weight_decay: NonNegativeFloat | None = None
@@ -63,7 +63,7 @@ class Train(Schema):
 
     @model_validator(mode="after")
     def _consistent(self) -> "Train":
-        if self.momentum and self.optimizer == "adam":
+        if self.momentum and self.optimizer in (None, "adam"):
             raise ValueError("adam has no `momentum`. Remove it, or choose sgd or rmsprop.")
         if self.deadline_seconds and not self.quorum:
             raise ValueError("`deadline_seconds` needs a `quorum`: how many sites are enough once it has passed.")

@@ -16,10 +16,12 @@ from hansa_common.wire.messages import Encode
 
 
 class Encoder:
-    def __init__(self, x: Array, job: Job, party: str, listing: Listing) -> None:
-        self._x = x
+    def __init__(
+        self, x: Array, job: Job, party: str, listing: Listing, built: tuple[torch.nn.Module, int] | None = None
+    ) -> None:
+        self._x, self.rows = x, len(x)
         self._seed = seeds.derive(job.seed, party, "encoder")
-        self.network, self.width = build_encoder(job.party(party).model, x.shape[1:], listing, self._seed)
+        self.network, self.width = built or build_encoder(job.party(party).model, x.shape[1:], listing, self._seed)
         self._learner = Learner(self.network, job.train, averaging=job.stops_early)
         self._passes = 0
         self._awaiting: tuple[Array, torch.Tensor] | None = None
@@ -33,9 +35,12 @@ class Encoder:
             return None
         rows = self._checked(request.rows)
         if not request.training:
-            return self._learner.infer(self._x[rows])
+            return self.embed(rows)
         self._awaiting = rows, self._forward(rows)
         return self._awaiting[1].detach().numpy()
+
+    def embed(self, rows: Array) -> Array:
+        return self._learner.infer(self._x[rows])
 
     def keep(self) -> None:
         self.kept = self._learner.weights()

@@ -25,7 +25,7 @@ def batches(rows: Array, size: int, draws: np.random.Generator) -> list[Array]:
 
 
 def rate_of(train: Train) -> float:
-    return train.lr or _DEFAULT_RATES[train.optimizer]
+    return train.lr or _DEFAULT_RATES[train.optimizer or "adam"]
 
 
 class Learner:
@@ -56,9 +56,13 @@ class Learner:
         """Applies the gradient that has gathered, and clears it."""
         train, direction, rate = self._train, self.gradient, rate_of(self._train)
         self._steps += 1
-        if decay := _DEFAULT_DECAY.get(train.optimizer, 0) if train.weight_decay is None else train.weight_decay:
+        if (
+            decay := _DEFAULT_DECAY.get(train.optimizer or "adam", 0)
+            if train.weight_decay is None
+            else train.weight_decay
+        ):
             direction.add_(self.vector, alpha=decay)
-        if train.optimizer == "adam":  # Kingma and Ba, 2015
+        if train.optimizer in (None, "adam"):  # Kingma and Ba, 2015
             spread = self._spread(0.999).div_(math.sqrt(1 - 0.999**self._steps)).add_(_EPSILON)
             direction = self._moment("mean").lerp_(direction, 0.1) / spread
             rate /= 1 - 0.9**self._steps

@@ -14,6 +14,7 @@ from hansa_common.learning.networks import seeded
 from hansa_common.learning.objective import loss_of
 
 BATCH_SIZE = 32
+Adjust = Callable[[], None] | None
 
 
 def train_locally(
@@ -22,7 +23,7 @@ def train_locally(
     target: Target,
     train: Train,
     seed: int,
-    adjust: Callable[[], None] | None = None,
+    adjust: Adjust = None,
 ) -> None:
     """One round's epochs. `adjust` may change the gradient before each step."""
     learner.start_training()

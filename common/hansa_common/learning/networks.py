@@ -37,10 +37,12 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
-def build_encoder(model: Model | None, shape: Shape, listing: Listing, seed: int) -> tuple[nn.Module, int]:
+def build_encoder(
+    model: Model | None, shape: Shape, listing: Listing, seed: int, width: int = EMBEDDING
+) -> tuple[nn.Module, int]:
     """A network from a row to its embedding, and the embedding's length."""
     asked = model.embedding if isinstance(model, Mlp | Factory) else None
-    return _build(model, shape, asked or EMBEDDING, listing, seed)
+    return _build(model, shape, asked or width, listing, seed)
 
 
 def build_predictor(model: Model | None, shape: Shape, outputs: int, listing: Listing, seed: int) -> nn.Module:

@@ -1,5 +1,7 @@
 """How a network's outputs relate to the label: the loss, and the predictions."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch.nn import functional
@@ -8,14 +10,49 @@ from hansa_common.arrays import Array
 from hansa_common.data.labels import Target
 
 
-def loss_of(logits: torch.Tensor, labels: Array, target: Target) -> torch.Tensor:
-    """The mean over rows. A number is learned in standard units, so one learning rate suits any scale."""
+def learned_form(labels: Array, target: Target) -> Array:
+    """A number is learned in standard units, so that one learning rate suits any scale."""
     if target.task == "regression":
-        standard = ((labels - target.mean) / target.deviation).astype(np.float32)
-        return functional.mse_loss(logits, torch.from_numpy(standard[:, None]))
-    if target.outputs == 1:
-        return functional.binary_cross_entropy_with_logits(logits, torch.from_numpy(labels.astype(np.float32)[:, None]))
-    return functional.cross_entropy(logits, torch.from_numpy(labels))
+        return ((labels - target.mean) / target.deviation).astype(np.float32)[:, None]
+    return labels.astype(np.float32)[:, None] if target.outputs == 1 else labels
+
+
+def loss_on(target: Target) -> Callable[[torch.Tensor, torch.Tensor], torch.Tensor]:
+    """The mean loss of logits against labels in their learned form."""
+    if target.task == "regression":
+        return functional.mse_loss
+    if not target.redrawn:
+        return functional.binary_cross_entropy_with_logits if target.outputs == 1 else functional.cross_entropy
+
+    def through_the_noise(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        """The network predicts the true label, and is scored on the randomised one (Patrini et al., 2017)."""
+        both = functional.pad(logits, (1, 0)) if target.outputs == 1 else logits
+        seen = (1 - target.redrawn) * both.softmax(dim=1) + target.redrawn / len(target.classes)
+        return functional.nll_loss(seen.log(), labels.flatten().long())
+
+    return through_the_noise
+
+
+def loss_of(logits: torch.Tensor, labels: Array, target: Target) -> torch.Tensor:
+    return loss_on(target)(logits, torch.from_numpy(learned_form(labels, target)))
+
+
+def as_randomised(predictions: Array, target: Target) -> Array:
+    """The probabilities of the randomised label, given those of the true one."""
+    return (1 - target.redrawn) * predictions + target.redrawn / max(len(target.classes), 1)
+
+
+def residuals(predictions: Array, labels: Array, target: Target) -> Array:
+    """Predicted less observed, with one column for each logit."""
+    if target.task == "regression":
+        return np.asarray((predictions - labels)[:, None] / target.deviation)
+    return np.asarray(as_randomised(predictions, target) - np.eye(len(target.classes))[labels])[:, -target.outputs :]
+
+
+def class_rates(labels: Array, target: Target) -> Array:
+    """Of the true labels, as far as these tell them."""
+    counts = np.bincount(labels, minlength=len(target.classes)) - len(labels) * target.redrawn / len(target.classes)
+    return np.asarray(np.maximum(counts, 0.5) / np.maximum(counts, 0.5).sum())
 
 
 def predictions_of(logits: Array, target: Target) -> Array:
@@ -31,8 +68,7 @@ def calibrating_offset(logits: Array, labels: Array, target: Target) -> Array:
     """What to add to the logits so that, on these rows, each class's mean probability is its true rate."""
     offset = np.zeros(target.outputs)
     if target.task == "classification":
-        rates = np.maximum(np.bincount(labels, minlength=len(target.classes)), 0.5)
-        rates = rates / rates.sum()
+        rates = class_rates(labels, target)
         for _ in range(200):
             means = np.maximum(predictions_of(logits + offset, target).mean(axis=0), 1e-12)
             step = np.log(rates / means)

@@ -12,6 +12,7 @@ from hansa_common.data.labels import Target
 from hansa_common.errors import InputError
 from hansa_common.home.state_file import State
 from hansa_common.job.job import Job
+from hansa_common.job.models import Mlp
 from hansa_common.learning.metrics import Tally, tally
 from hansa_common.learning.networks import build_predictor, infer, load_weights, weights_of
 from hansa_common.learning.objective import predictions_of
@@ -29,9 +30,10 @@ class WholeModel:
     def build(cls, job: Job, encoding: Encoding, target: Target, listing: Listing) -> "WholeModel":
         """Every party gets the same first weights, so those that are frozen need never travel."""
         seed = seeds.derive(job.seed, "model")
-        return cls(
-            job, encoding, target, build_predictor(job.model, encoding.input_shape(), target.outputs, listing, seed)
-        )
+        shape = encoding.input_shape()
+        # Noise is added to every parameter, so a private model of a table has few by default.
+        model = job.model or (Mlp(hidden=[]) if job.privacy and len(shape) == 1 else None)
+        return cls(job, encoding, target, build_predictor(model, shape, target.outputs, listing, seed))
 
     @classmethod
     def from_state(cls, state: State, listing: Listing) -> "WholeModel":

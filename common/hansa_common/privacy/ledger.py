@@ -1,29 +1,84 @@
-"""A party's own record of what left it."""
+"""A party's own record of what it has spent, and of what left it."""
 
-from collections.abc import Mapping
+import json
+import time
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 from hansa_common.home.database import Database
 
 SCHEMA = """
 CREATE TABLE releases (run TEXT, what TEXT, messages INTEGER NOT NULL, PRIMARY KEY (run, what));
+CREATE TABLE spending (
+    charge TEXT PRIMARY KEY, dataset TEXT NOT NULL, file TEXT NOT NULL,
+    epsilon REAL NOT NULL, delta REAL NOT NULL, day TEXT NOT NULL
+);
+CREATE TABLE drawn (run TEXT, name TEXT, PRIMARY KEY (run, name));
+CREATE TABLE answers (scope TEXT, id TEXT, person TEXT NOT NULL, occasion INTEGER NOT NULL, value BLOB NOT NULL,
+    PRIMARY KEY (scope, id)) WITHOUT ROWID;
+CREATE INDEX answers_by_person ON answers (scope, person);
 """
+
+
+@dataclass(frozen=True)
+class Charge:
+    charge: str
+    dataset: str
+    file: str
+    epsilon: float
+    delta: float
 
 
 class Ledger:
     def __init__(self, database: Database) -> None:
-        self._database = database
+        self.database = database
 
     def log(self, run: str, counts: Mapping[str, int]) -> None:
-        with self._database.transaction():
-            for what, messages in counts.items():
-                self._database.execute(
-                    "INSERT INTO releases VALUES (?, ?, ?) "
-                    "ON CONFLICT DO UPDATE SET messages = messages + excluded.messages",
-                    run,
-                    what,
-                    messages,
-                )
+        query = (
+            "INSERT INTO releases VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET messages = messages + excluded.messages"
+        )
+        self.database.insert(query, [(run, what, messages) for what, messages in counts.items()])
 
     def releases(self, run: str) -> dict[str, int]:
-        rows = self._database.execute("SELECT what, messages FROM releases WHERE run = ? ORDER BY rowid", run)
+        rows = self.database.execute("SELECT what, messages FROM releases WHERE run = ? ORDER BY rowid", run)
         return {row["what"]: row["messages"] for row in rows}
+
+    def runs(self) -> list[str]:
+        return [
+            row["run"] for row in self.database.execute("SELECT run FROM releases GROUP BY run ORDER BY min(rowid)")
+        ]
+
+    def charges(self) -> list[dict[str, Any]]:
+        return [dict(row) for row in self.database.execute("SELECT * FROM spending ORDER BY rowid")]
+
+    def spent(self, dataset: str, files: Collection[str]) -> tuple[float, float]:
+        """An unclaimed file could be any data set renamed, so it answers for all that the home has spent."""
+        counted = [row for row in self.charges() if not dataset or row["dataset"] == dataset or row["file"] in files]
+        return sum(row["epsilon"] for row in counted), sum(row["delta"] for row in counted)
+
+    def reserve(self, charge: Charge) -> None:
+        values = (*vars(charge).values(), time.strftime("%Y-%m-%d"))
+        self.database.execute("INSERT OR IGNORE INTO spending VALUES (?, ?, ?, ?, ?, ?)", *values)
+
+    def was_drawn(self, run: str, name: str) -> bool:
+        return bool(self.database.execute("SELECT 1 FROM drawn WHERE run = ? AND name = ?", run, name))
+
+    def note_drawn(self, run: str, name: str) -> None:
+        self.database.execute("INSERT OR IGNORE INTO drawn VALUES (?, ?)", run, name)
+
+    def answers(self, scope: str, ids: Collection[str]) -> dict[str, bytes]:
+        """The noised values that these ids have been given."""
+        query = "SELECT id, value FROM answers WHERE scope = ? AND id IN (SELECT value FROM json_each(?))"
+        return {row["id"]: row["value"] for row in self.database.execute(query, scope, json.dumps(list(ids)))}
+
+    def occasions(self, scope: str, people: Collection[str]) -> dict[str, int]:
+        """How many times each of these people has paid for answers."""
+        query = (
+            "SELECT person, max(occasion) FROM answers INDEXED BY answers_by_person "
+            "WHERE scope = ? AND person IN (SELECT value FROM json_each(?)) GROUP BY person"
+        )
+        return {row[0]: row[1] for row in self.database.execute(query, scope, json.dumps(list(people)))}
+
+    def keep_answers(self, scope: str, rows: Iterable[tuple[str, str, int, bytes]]) -> None:
+        self.database.insert("INSERT INTO answers VALUES (?, ?, ?, ?, ?)", [(scope, *row) for row in rows])

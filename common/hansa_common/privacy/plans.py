@@ -19,6 +19,13 @@ CONTROL = (
 
 
 def site_plan(job: Job) -> Plan:
+    if job.kind == "horizontal" and job.guarantees_privacy:
+        return {
+            messages.Outline: "its columns' names, and a noised number of rows",
+            messages.NoisyCounts: "noised histograms of any columns that the job does not declare",
+            messages.Update: "its copy of the model, with noise",
+            messages.Scores: "noised counts of predictions on its test rows",
+        }
     if job.kind == "horizontal":
         return {
             messages.Outline: "its columns' names and types, and its numbers of rows",
@@ -30,14 +37,42 @@ def site_plan(job: Job) -> Plan:
     return {
         messages.Matched: "blinded ids, and their number",
         messages.Aligned: "the length of an embedding",
-        messages.Embeddings: "embeddings of matched rows",
+        messages.Embeddings: _embeddings(job),
     }
+
+
+def _embeddings(job: Job) -> str:
+    if job.guarantees_privacy:
+        return "one noised embedding of each matched row"
+    return f"embeddings of matched rows, {'with noise but no guarantee' if job.privacy else 'without noise'}"
+
+
+def in_plain_words(job: Job, site: str) -> str:
+    """What a site's operator is asked to approve."""
+    party, privacy = job.party(site), job.privacy
+    promise = "There is no privacy guarantee: rows can be inferred from what leaves."
+    if privacy and job.guarantees_privacy:
+        unit = "this whole site" if job.protects_whole_sites else f'each "{job.group}"' if job.group else "each row"
+        promise = f"It spends epsilon {privacy.epsilon:g} and delta {privacy.delta:g}, for {unit}."
+    lines = [
+        f"A {job.kind} job on {party.data}, with all its columns that the policy allows"
+        + (f" except {', '.join(party.drop)}." if party.drop else "."),
+        f'It learns the label "{job.label}".'
+        if job.kind == "horizontal"
+        else f"It matches on {', '.join(party.id_columns)}.",
+        *(f"It runs the code {factory}." for factory in job.factories),
+        "This would leave:",
+        *(f"  - {words}" for words in site_plan(job).values()),
+        promise,
+    ]
+    # The job's words are the coordinator's, and must not add lines or move the cursor.
+    return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
 
 
 def coordinator_plan(job: Job, predicting: bool) -> Plan:
     if job.kind == "horizontal":
         encoding: Plan = dict.fromkeys(
-            (messages.ListLevels, messages.Measure, messages.Agree), "the sites' combined encoding"
+            (messages.ListLevels, messages.Census, messages.Measure, messages.Agree), "the sites' combined encoding"
         )
         return encoding | dict.fromkeys((messages.Train, messages.Evaluate, messages.Deliver), "the global model")
     return {

@@ -27,7 +27,7 @@ class Frame(_message.Message):
     def __init__(self, header: _Optional[_Union[Header, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
 
 class Header(_message.Message):
-    __slots__ = ("run", "sequence", "payload_bytes", "done", "failure", "open", "opened", "close", "match", "matched", "align", "aligned", "encode", "embeddings", "save", "restore", "finish", "survey", "outline", "list_levels", "levels", "measure", "sums", "agree", "train", "update", "evaluate", "scores", "deliver")
+    __slots__ = ("run", "sequence", "payload_bytes", "done", "failure", "open", "opened", "close", "match", "matched", "align", "aligned", "encode", "embeddings", "save", "restore", "finish", "survey", "outline", "list_levels", "levels", "measure", "sums", "agree", "train", "update", "evaluate", "scores", "deliver", "census", "noisy_counts")
     RUN_FIELD_NUMBER: _ClassVar[int]
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     PAYLOAD_BYTES_FIELD_NUMBER: _ClassVar[int]
@@ -57,6 +57,8 @@ class Header(_message.Message):
     EVALUATE_FIELD_NUMBER: _ClassVar[int]
     SCORES_FIELD_NUMBER: _ClassVar[int]
     DELIVER_FIELD_NUMBER: _ClassVar[int]
+    CENSUS_FIELD_NUMBER: _ClassVar[int]
+    NOISY_COUNTS_FIELD_NUMBER: _ClassVar[int]
     run: str
     sequence: int
     payload_bytes: int
@@ -86,7 +88,9 @@ class Header(_message.Message):
     evaluate: Evaluate
     scores: Scores
     deliver: Deliver
-    def __init__(self, run: _Optional[str] = ..., sequence: _Optional[int] = ..., payload_bytes: _Optional[int] = ..., done: _Optional[_Union[Done, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., open: _Optional[_Union[Open, _Mapping]] = ..., opened: _Optional[_Union[Opened, _Mapping]] = ..., close: _Optional[_Union[Close, _Mapping]] = ..., match: _Optional[_Union[Match, _Mapping]] = ..., matched: _Optional[_Union[Matched, _Mapping]] = ..., align: _Optional[_Union[Align, _Mapping]] = ..., aligned: _Optional[_Union[Aligned, _Mapping]] = ..., encode: _Optional[_Union[Encode, _Mapping]] = ..., embeddings: _Optional[_Union[Embeddings, _Mapping]] = ..., save: _Optional[_Union[Save, _Mapping]] = ..., restore: _Optional[_Union[Restore, _Mapping]] = ..., finish: _Optional[_Union[Finish, _Mapping]] = ..., survey: _Optional[_Union[Survey, _Mapping]] = ..., outline: _Optional[_Union[Outline, _Mapping]] = ..., list_levels: _Optional[_Union[ListLevels, _Mapping]] = ..., levels: _Optional[_Union[Levels, _Mapping]] = ..., measure: _Optional[_Union[Measure, _Mapping]] = ..., sums: _Optional[_Union[Sums, _Mapping]] = ..., agree: _Optional[_Union[Agree, _Mapping]] = ..., train: _Optional[_Union[Train, _Mapping]] = ..., update: _Optional[_Union[Update, _Mapping]] = ..., evaluate: _Optional[_Union[Evaluate, _Mapping]] = ..., scores: _Optional[_Union[Scores, _Mapping]] = ..., deliver: _Optional[_Union[Deliver, _Mapping]] = ...) -> None: ...
+    census: Census
+    noisy_counts: NoisyCounts
+    def __init__(self, run: _Optional[str] = ..., sequence: _Optional[int] = ..., payload_bytes: _Optional[int] = ..., done: _Optional[_Union[Done, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., open: _Optional[_Union[Open, _Mapping]] = ..., opened: _Optional[_Union[Opened, _Mapping]] = ..., close: _Optional[_Union[Close, _Mapping]] = ..., match: _Optional[_Union[Match, _Mapping]] = ..., matched: _Optional[_Union[Matched, _Mapping]] = ..., align: _Optional[_Union[Align, _Mapping]] = ..., aligned: _Optional[_Union[Aligned, _Mapping]] = ..., encode: _Optional[_Union[Encode, _Mapping]] = ..., embeddings: _Optional[_Union[Embeddings, _Mapping]] = ..., save: _Optional[_Union[Save, _Mapping]] = ..., restore: _Optional[_Union[Restore, _Mapping]] = ..., finish: _Optional[_Union[Finish, _Mapping]] = ..., survey: _Optional[_Union[Survey, _Mapping]] = ..., outline: _Optional[_Union[Outline, _Mapping]] = ..., list_levels: _Optional[_Union[ListLevels, _Mapping]] = ..., levels: _Optional[_Union[Levels, _Mapping]] = ..., measure: _Optional[_Union[Measure, _Mapping]] = ..., sums: _Optional[_Union[Sums, _Mapping]] = ..., agree: _Optional[_Union[Agree, _Mapping]] = ..., train: _Optional[_Union[Train, _Mapping]] = ..., update: _Optional[_Union[Update, _Mapping]] = ..., evaluate: _Optional[_Union[Evaluate, _Mapping]] = ..., scores: _Optional[_Union[Scores, _Mapping]] = ..., deliver: _Optional[_Union[Deliver, _Mapping]] = ..., census: _Optional[_Union[Census, _Mapping]] = ..., noisy_counts: _Optional[_Union[NoisyCounts, _Mapping]] = ...) -> None: ...
 
 class Tensor(_message.Message):
     __slots__ = ("dtype", "shape", "offset")
@@ -355,3 +359,19 @@ class Deliver(_message.Message):
     WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     weights: _containers.MessageMap[str, Tensor]
     def __init__(self, weights: _Optional[_Mapping[str, Tensor]] = ...) -> None: ...
+
+class Census(_message.Message):
+    __slots__ = ("stage", "columns")
+    STAGE_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    stage: str
+    columns: str
+    def __init__(self, stage: _Optional[str] = ..., columns: _Optional[str] = ...) -> None: ...
+
+class NoisyCounts(_message.Message):
+    __slots__ = ("tokens", "bins")
+    TOKENS_FIELD_NUMBER: _ClassVar[int]
+    BINS_FIELD_NUMBER: _ClassVar[int]
+    tokens: str
+    bins: Tensor
+    def __init__(self, tokens: _Optional[str] = ..., bins: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...

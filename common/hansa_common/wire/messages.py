@@ -181,3 +181,15 @@ class Scores(Message):
 @dataclass(frozen=True)
 class Deliver(Message):
     weights: Weights
+
+
+@dataclass(frozen=True)
+class Census(Message):
+    stage: str
+    columns: str = ""
+
+
+@dataclass(frozen=True)
+class NoisyCounts(Message):
+    tokens: str
+    bins: Array | None = None

@@ -14,6 +14,7 @@ from hansa_common.data.labels import Target, choose_classes
 from hansa_common.data.table import level_keys, text_cells
 from hansa_common.errors import HansaError, InputError, listed
 from hansa_common.job.job import Job
+from hansa_common.job.parties import Declared
 from hansa_common.wire.messages import ColumnOutline, Levels, ListLevels, Measure, Outline, Sums, Survey
 from hansa_server.federation import Quorum
 from hansa_server.run import Run
@@ -59,14 +60,18 @@ def agree(run: Run, quorum: Quorum | None) -> Agreement:
     return Agreement(layout.model_copy(update={"scales": own}), target, rows, notices + without_levels)
 
 
+def declared_columns(job: Job) -> dict[str, Declared]:
+    return {column_key(name): spec for site in job.sites for name, spec in (job.party(site).columns or {}).items()}
+
+
 def _layout(outlines: Mapping[str, Outline], job: Job) -> tuple[Encoding, list[str]]:
     if any(outline.layout for outline in outlines.values()):
-        return _shared_layout(outlines), []
+        return shared_layout(outlines), []
     by_name: dict[str, dict[str, ColumnOutline]] = {}
     for site, outline in outlines.items():
         for column in outline.columns:
             by_name.setdefault(column.name, {})[site] = column
-    declared = {column_key(name): spec for site in job.sites for name, spec in (job.party(site).columns or {}).items()}
+    declared = declared_columns(job)
     columns, notices = [], []
     for name, views in sorted(by_name.items()):
         if name not in declared and (reason := _why_useless(views, outlines)):
@@ -81,7 +86,7 @@ def _layout(outlines: Mapping[str, Outline], job: Job) -> tuple[Encoding, list[s
     return Encoding(columns=columns), notices
 
 
-def _shared_layout(outlines: Mapping[str, Outline]) -> Encoding:
+def shared_layout(outlines: Mapping[str, Outline]) -> Encoding:
     """Arrays must have one shape, and tables that are read as arrays one set of columns."""
     layouts = {site: Encoding.model_validate_json(outline.layout or "{}") for site, outline in outlines.items()}
     first, layout = next(iter(layouts.items()))

@@ -11,6 +11,7 @@ from hansa_common.data.labels import Target
 from hansa_common.errors import HansaError
 from hansa_common.learning.metrics import Metrics, Tally, tally_length, undefined
 from hansa_common.learning.whole_model import WholeModel
+from hansa_common.privacy.tallies import noisy_length, tally_from_noisy
 from hansa_common.wire.messages import Evaluate, Scores, Update
 from hansa_server.horizontal.rounds import quorum_of
 from hansa_server.run import Run
@@ -46,6 +47,28 @@ class Evaluator:
             found["global_test"] = {"global_model": found["test"], "local_models": local}
         found["metrics"] = validation.metrics(target) if validation and self._run.job.stops_early else found["test"]
         return found
+
+    def final(self, weights: Weights) -> tuple[Metrics, int | None]:
+        """The run's metrics and, where they come from noised counts, about how many rows those hold."""
+        job, target = self._run.job, self._model.target
+        if (
+            not job.privacy
+            or self._global_test is not None
+            or job.protects_whole_sites
+            or not (job.test or job.test_fraction)
+        ):
+            return self.evaluate(weights, {}, self._run.sites)["test"], None
+
+        def check(site: str, scores: Scores) -> None:
+            if scores.test.shape != (noisy_length(target),) or not np.isfinite(scores.test).all():
+                raise HansaError("its scores were refused: they are not counts of the right shape.")
+
+        scores = self._run.federation.ask(
+            dict.fromkeys(self._run.sites, Evaluate(weights)), Scores, quorum_of(job), check
+        )
+        tally = tally_from_noisy(np.sum([reply.test for reply in scores.values()], axis=0), target)
+        self.roc = tally.roc()
+        return tally.metrics(target), tally.rows
 
     def _on_global_test(self, weights: Weights) -> Metrics:
         assert self._global_test is not None

@@ -9,6 +9,7 @@ from hansa_common.arrays import Array, Weights, layout_of
 from hansa_common.errors import HansaError
 from hansa_common.job.job import Job
 from hansa_common.learning.whole_model import WholeModel
+from hansa_common.privacy.budget import PRIVATE_ROUNDS
 from hansa_common.wire.messages import Train, Update
 from hansa_server.federation import Quorum, Replies, Traffic
 from hansa_server.history import History, Schedule
@@ -39,7 +40,7 @@ class State:
 
 
 def schedule_of(job: Job) -> Schedule:
-    return Schedule(job.train.rounds) if job.train.rounds else Schedule(200, job.train.patience or 10)
+    return Schedule(200, job.train.patience or 10) if job.stops_early else Schedule(job.train.rounds or PRIVATE_ROUNDS)
 
 
 def quorum_of(job: Job) -> Quorum | None:

@@ -14,13 +14,15 @@ from hansa_common.data.labels import Target
 from hansa_common.errors import InputError, blaming
 from hansa_common.job.parties import COORDINATOR
 from hansa_common.learning.whole_model import WholeModel
+from hansa_common.privacy.statement import statement
 from hansa_common.wire.messages import Agree, Deliver, Done, Opened
 from hansa_server.federation import Quorum, Traffic
 from hansa_server.history import History
+from hansa_server.horizontal import private_agreement
 from hansa_server.horizontal.agreement import Agreement, agree
 from hansa_server.horizontal.evaluation import Evaluator
 from hansa_server.horizontal.rounds import NotFinite, State, quorum_of, sample, schedule_of, train_round
-from hansa_server.run import Run, unprotected
+from hansa_server.run import Run
 
 
 def train(run: Run) -> dict[str, Any]:
@@ -31,7 +33,7 @@ def train(run: Run) -> dict[str, Any]:
     opened = run.federation.ask(run.openings(), Opened, quorum)
     run.federation.briefing = [run.openings()]
     state = _newest_checkpoint(run, {site: reply.checkpoints for site, reply in opened.items()})
-    agreement = state.agreement if state else agree(run, quorum)
+    agreement = state.agreement if state else (private_agreement.agree if job.privacy else agree)(run, quorum)
     if job.stops_early and not any(parts["validation"] for parts in agreement.rows.values()):
         raise InputError("no site has enough rows to hold some out for stopping early. Set `train.rounds`.")
     with blaming(COORDINATOR):
@@ -101,22 +103,23 @@ def _brief(run: Run, model: WholeModel) -> dict[str, Agree]:
 def _finish(run: Run, state: State, model: WholeModel, evaluator: Evaluator) -> dict[str, Any]:
     run.monitor.working("delivering the model")
     traffic, weights = asdict(state.traffic), state.weights if state.kept is None else state.kept
-    final = evaluator.evaluate(weights, {}, run.sites)
+    metrics, noised_test_rows = evaluator.final(weights)
     model.load_shared(weights)
     run.folder.save(saved := model.state())
     reached = _hand_over(run, model, run.sites, quorum_of(run.job))
     rows = {
         part: sum(parts[part] for parts in state.agreement.rows.values()) for part in ("train", "validation", "test")
     }
+    rows["test"] = noised_test_rows or rows["test"]
     return {
         **state.history.outcome("round"),
         "task": model.target.task,
         "classes": model.target.classes,
         "rows": {"matched": sum(rows.values()), **rows},
-        "metrics": final["test"],
+        "metrics": metrics,
         "roc": evaluator.roc,
         "baselines": {},
-        "privacy": unprotected(run.job),
+        "privacy": statement(run.job),
         "traffic": traffic,
         "model_sha256": sha256_of(saved["weights"]),
         "undelivered": [site for site in run.sites if site not in reached],

@@ -8,6 +8,7 @@ from hansa_common.arrays import Array
 from hansa_common.job.job import Job
 from hansa_common.learning.encoder import Encoder
 from hansa_common.learning.metrics import Metrics, score
+from hansa_common.learning.objective import class_rates
 from hansa_common.listing import Listing
 from hansa_server.history import History
 from hansa_server.monitor import Monitor
@@ -30,13 +31,13 @@ def train_alone(
     return SplitModel.of(network, cohort.encoding, offset), test_metrics(network, offset, cohort)
 
 
-def guess_without_features(cohort: Cohort) -> Metrics:
+def constant_guess(cohort: Cohort, rows: int) -> Array:
     """Every row gets the training rows' class rates, or their mean."""
     labels, target = cohort.labels[cohort.parts.train], cohort.target
-    guess = (
-        labels.mean()
-        if target.task == "regression"
-        else np.bincount(labels, minlength=len(target.classes)) / len(labels)
-    )
-    truth = cohort.labels[cohort.parts.test]
-    return score(np.broadcast_to(guess, (len(truth), *np.shape(guess))), truth, target)
+    guess = labels.mean() if target.task == "regression" else class_rates(labels, target)
+    return np.broadcast_to(guess, (rows, *np.shape(guess)))
+
+
+def guess_without_features(cohort: Cohort) -> Metrics:
+    truth = cohort.truth[cohort.scored(cohort.parts.test)]
+    return score(constant_guess(cohort, len(truth)), truth, cohort.target)

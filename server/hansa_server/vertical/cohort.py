@@ -1,7 +1,7 @@
 """The coordinator's own rows in a vertical job: those with an id and a label, then those that matched."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +17,9 @@ from hansa_common.errors import InputError
 from hansa_common.job.job import Job
 from hansa_common.job.parties import COORDINATOR
 from hansa_common.listing import file_name
+from hansa_common.privacy.ledger import Ledger
 from hansa_server.matching import Overlap
+from hansa_server.vertical.label_privacy import randomised_labels
 
 LEAST_MATCHED = 10
 
@@ -35,10 +37,23 @@ class Candidates:
 class Cohort:
     parts: Parts
     target: Target
-    labels: Array
+    labels: Array  # to train on
+    truth: Array  # to score by. Under label privacy the two differ
     encoding: Encoding
     x: Array | None  # None where the coordinator has no features
     notices: list[str]
+
+    def unrandomised(self) -> "Cohort":
+        """For a baseline, which sends nothing anywhere."""
+        return (
+            replace(self, labels=np.maximum(self.truth, 0), target=self.target.model_copy(update={"redrawn": 0}))
+            if self.target.redrawn
+            else self
+        )
+
+    def scored(self, rows: Array) -> Array:
+        """Those of the rows whose class the model knows."""
+        return rows[self.truth[rows] >= 0] if self.target.redrawn else rows
 
 
 def read_candidates(path: Path, job: Job) -> Candidates:
@@ -76,7 +91,7 @@ def shared_rows(candidates: Candidates, overlaps: Mapping[str, Overlap], job: Jo
     )
 
 
-def form_cohort(table: Table, job: Job) -> Cohort:
+def form_cohort(table: Table, job: Job, ledger: Ledger) -> Cohort:
     parts = divide(table, job, COORDINATOR)
     if job.test and not len(parts.test):
         raise InputError(f"`test` selects none of the {len(table):,} matched rows. Correct its value.")
@@ -85,9 +100,17 @@ def form_cohort(table: Table, job: Job) -> Cohort:
             f"of {len(table):,} matched rows, {len(parts.train):,} are left for training and "
             f"{len(parts.validation):,} for validation. Hold out fewer, or use a `group` with more values."
         )
-    target = fit_target(table, parts.train, job)
+    if job.label_privacy:
+        target, labels, truth = randomised_labels(
+            table, list(identifiers.read_ids(table, job.party(COORDINATOR))), job, ledger
+        )
+    else:
+        target = fit_target(table, parts.train, job)
+        labels = truth = label_values(table, job, target)
     ids = identifiers.id_columns(table, job.party(COORDINATOR))
     reserved = [*ids, label_column(table, job), *splitting_columns(job)]
     encoding, notices = fit_encoding(table.take(parts.train), reserved, recurring=job.party(COORDINATOR).model is None)
     x = None if encoding.is_empty else encoding.apply(table)
-    return Cohort(parts, target, label_values(table, job, target), encoding, x, notices)
+    if target.redrawn and (unknown := int((truth < 0).sum())):
+        notices.append(f"{unknown:,} rows are of classes too rare to show through the noise. List all `classes`.")
+    return Cohort(parts, target, labels, truth, encoding, x, notices)

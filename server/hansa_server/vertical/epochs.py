@@ -11,7 +11,7 @@ from hansa_common.arrays import Array
 from hansa_common.job.job import Job
 from hansa_common.learning.learner import batches
 from hansa_common.learning.metrics import Metrics, score, undefined
-from hansa_common.learning.objective import calibrating_offset, predictions_of
+from hansa_common.learning.objective import as_randomised, calibrating_offset, predictions_of
 from hansa_server.history import History, Schedule
 from hansa_server.monitor import Monitor
 from hansa_server.vertical.cohort import Cohort
@@ -60,7 +60,9 @@ def train_epochs(
         except Diverged:
             history.diverged = "the loss became NaN or infinite."
             return
-        metrics = score(predictions_of(logits, cohort.target), cohort.labels[watched], cohort.target)
+        # By the labels that are trained on, since sites can see when a run stops.
+        predictions = as_randomised(predictions_of(logits, cohort.target), cohort.target)
+        metrics = score(predictions[: len(watched)], cohort.labels[watched], cohort.target)
         if keep := history.add({"seconds": seconds, "sites": list(network.remote), "metrics": metrics}, schedule):
             network.keep()
         yield keep
@@ -73,7 +75,9 @@ def calibrate(network: SplitNetwork, cohort: Cohort) -> Array:
 
 
 def test_metrics(network: SplitNetwork, offset: Array, cohort: Cohort) -> Metrics:
-    rows = cohort.parts.test
+    rows, scored = cohort.parts.test, cohort.scored(cohort.parts.test)
     if not len(rows):
         return undefined(cohort.target)
-    return score(predictions_of(network.logits(rows) + offset, cohort.target), cohort.labels[rows], cohort.target)
+    # Every test row is asked for, so that the request says nothing of a label.
+    predictions = predictions_of(network.logits(rows) + offset, cohort.target)
+    return score(predictions[np.isin(rows, scored)], cohort.truth[scored], cohort.target)

@@ -12,6 +12,7 @@ from hansa_common.learning.encoder import Encoder
 from hansa_common.learning.networks import load_weights, weights_of
 from hansa_common.listing import Listing
 from hansa_server.federation import Federation
+from hansa_server.vertical.released import as_encoders, fetch_released
 from hansa_server.vertical.split_network import SplitNetwork
 
 
@@ -28,7 +29,8 @@ class SplitModel:
     @classmethod
     def of(cls, network: SplitNetwork, encoding: Encoding, offset: Array) -> "SplitModel":
         own = weights_of(network.local[COORDINATOR].network) if COORDINATOR in network.local else {}
-        return cls(network.job, network.target, encoding, network.remote, weights_of(network.head), own, offset)
+        sites = {name: width for name, width in network.widths.items() if name != COORDINATOR}
+        return cls(network.job, network.target, encoding, sites, weights_of(network.head), own, offset)
 
     @classmethod
     def from_state(cls, state: State) -> "SplitModel":
@@ -40,11 +42,15 @@ class SplitModel:
         tensors = {f"{part}.{name}": array for part, weights in parts.items() for name, array in weights.items()}
         return sha256_of(tensors | {"offset": self.offset})
 
-    def network(self, x: Array | None, listing: Listing, federation: Federation | None) -> SplitNetwork:
+    def network(self, x: Array | None, listing: Listing, federation: Federation | None, rows: int = 0) -> SplitNetwork:
         """Ready to predict the rows whose own features are `x`."""
         local = {} if x is None else {COORDINATOR: Encoder(x, self.job, COORDINATOR, listing)}
         for encoder in local.values():
             load_weights(encoder.network, self.encoder)
-        network = SplitNetwork(self.job, self.target, listing, local, self.remote, federation)
+        if federation and self.job.guarantees_privacy:
+            local |= as_encoders(fetch_released(federation, list(self.remote), rows), self.job, listing)
+            network = SplitNetwork(self.job, self.target, listing, local)
+        else:
+            network = SplitNetwork(self.job, self.target, listing, local, self.remote, federation)
         load_weights(network.head, self.head)
         return network

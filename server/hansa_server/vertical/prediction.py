@@ -36,7 +36,8 @@ def predict(run: Run, store: Store, request_json: str) -> dict[str, Any]:
     known = _align(run, request.model, ids)
     shape = (len(table),) if model.target.task == "regression" else (len(table), len(model.target.classes))
     predictions = np.full(shape, np.nan)
-    predictions[known] = _predictions(model, x, known, run, run.federation)
+    if len(known):
+        predictions[known] = _predictions(model, x, known, run, run.federation)
     unknown = np.setdiff1d(np.arange(len(table)), known)
     extra = {}
     if request.fallback:
@@ -62,6 +63,5 @@ def _align(run: Run, model: str, ids: pd.Series) -> Array:
 
 
 def _predictions(model: SplitModel, x: Array | None, rows: Array, run: Run, federation: Federation | None) -> Array:
-    with blaming(COORDINATOR):
-        network = model.network(None if x is None else x[rows], run.listing, federation)
+    network = model.network(None if x is None else x[rows], run.listing, federation, len(rows))
     return predictions_of(network.logits(np.arange(len(rows))) + model.offset, model.target)

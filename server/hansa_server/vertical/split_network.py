@@ -23,14 +23,24 @@ from hansa_common.learning.networks import (
 )
 from hansa_common.learning.objective import loss_of
 from hansa_common.listing import Listing
+from hansa_common.privacy.mechanisms import Laplace
 from hansa_common.wire.messages import Embeddings, Encode
 from hansa_server.federation import Federation
+from hansa_server.vertical.transcript import Transcript
 
 _EMBEDDING_VALUES_AT_ONCE = limits.REPLY_BYTES // 64
 
 
 class Diverged(Exception):
     pass
+
+
+def returned(gradients: Array, job: Job, batch: int) -> Array:
+    """Gradients as they may leave. They are of a mean over `batch` rows, and the clip is on each row's own."""
+    if job.gradient_privacy is None:
+        return gradients
+    mechanism = Laplace(job.gradient_privacy.epsilon, job.gradient_privacy.clip)
+    return (mechanism.release(gradients * batch) / batch).astype(np.float32)
 
 
 class SplitNetwork:
@@ -56,6 +66,7 @@ class SplitNetwork:
         self._learner = Learner(self.head, job.train, averaging=job.stops_early)
         self._kept = weights_of(self.head)
         self._steps = 0
+        self.transcript = Transcript()
         self._owed: tuple[Array | None, dict[str, Array]] = (None, {})
 
     def step(self, rows: Array, labels: Array) -> None:
@@ -70,7 +81,10 @@ class SplitNetwork:
         loss.backward()
         self._learner.step()
         assert combined.grad is not None
-        self._owed = rows, self._divide(combined.grad.numpy())
+        gradients = self._divide(combined.grad.numpy())
+        leaving = {site: returned(gradients[site], self.job, len(rows)) for site in self.remote}
+        self.transcript.note("gradients", rows, leaving)
+        self._owed = rows, gradients | leaving
 
     def settle(self) -> None:
         """Sends the gradients that the last step still owes."""
@@ -118,10 +132,16 @@ class SplitNetwork:
             if values is None or values.shape != (len(rows), width) or values.dtype != np.float32:
                 raise HansaError(f"{name}: its embeddings arrived in the wrong shape.")
             parts.append(values)
-        return sum(parts[1:], parts[0]) if self.job.combine == "sum" else np.concatenate(parts, axis=1)
+        if self.transcript.recording and not training:
+            self.transcript.note(
+                "embeddings",
+                rows,
+                {name: part for name, part in zip(self.widths, parts, strict=True) if name in self.remote},
+            )
+        return sum(parts[1:], parts[0]) if self.job.sums_embeddings else np.concatenate(parts, axis=1)
 
     def _divide(self, gradients: Array) -> dict[str, Array]:
-        if self.job.combine == "sum":
+        if self.job.sums_embeddings:
             return dict.fromkeys(self.widths, gradients)
         ends = itertools.accumulate(self.widths.values())
         return {
@@ -129,7 +149,7 @@ class SplitNetwork:
         }
 
     def _head_width(self) -> int:
-        if self.job.combine == "concat":
+        if not self.job.sums_embeddings:
             return sum(self.widths.values())
         if len(set(self.widths.values())) > 1:
             each = ", ".join(f"{name} {width}" for name, width in self.widths.items())

@@ -1,25 +1,29 @@
 """A vertical run at the coordinator: match, train, finish."""
 
-import copy
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
+
+import numpy as np
 
 from hansa_common.arrays import Array
 from hansa_common.errors import InputError, blaming
 from hansa_common.job.parties import COORDINATOR
 from hansa_common.learning.encoder import Encoder
+from hansa_common.learning.objective import calibrating_offset, predictions_of
 from hansa_common.listing import file_sha256
+from hansa_common.privacy.statement import statement
 from hansa_common.wire.messages import Align, Aligned, Done, Finish, Opened, Restore, Save
 from hansa_server.federation import Traffic
 from hansa_server.history import History
 from hansa_server.matching import match
-from hansa_server.run import Run, unprotected
+from hansa_server.run import Run
 from hansa_server.vertical import baselines
 from hansa_server.vertical.cohort import Candidates, Cohort, form_cohort, read_candidates, shared_rows
-from hansa_server.vertical.epochs import calibrate, test_metrics, train_epochs
+from hansa_server.vertical.epochs import test_metrics, train_epochs
 from hansa_server.vertical.model import SplitModel
 from hansa_server.vertical.split_network import SplitNetwork
+from hansa_server.vertical.transcript import ROWS
 
 
 @dataclass
@@ -47,43 +51,48 @@ def train(run: Run) -> dict[str, Any]:
     run.federation.traffic = state.traffic
     run.monitor.progress = state.history.steps
     for keep in train_epochs(network, cohort, state.history, run.monitor, "training"):
-        _save(run, state, network, keep)
-    traffic = copy.copy(state.traffic)
-    return {
-        **_finish(run, state, cohort, network),
+        _save(run, state, cohort, network, keep)
+    traffic = asdict(state.traffic)
+    run.federation.ask(dict.fromkeys(run.sites, Finish()), Done)
+    return conclude(run, cohort, network, state.history, candidates.notices) | {
         "matching": state.matching,
-        "traffic": asdict(traffic),
-        "notices": [f"{COORDINATOR}: {notice}" for notice in candidates.notices + cohort.notices],
+        "traffic": traffic,
     }
 
 
-def _begin(run: Run, candidates: Candidates, data_sha256: str) -> tuple[State, Cohort, SplitNetwork]:
+def align(run: Run, candidates: Candidates) -> tuple[Cohort, Array, dict[str, dict[str, int]], Mapping[str, Aligned]]:
+    """Matches the ids, and tells each site which of its rows are used."""
     overlaps = match(run, candidates.ids)
     matched = shared_rows(candidates, overlaps, run.job)
     with blaming(COORDINATOR):
-        cohort = form_cohort(candidates.table.take(matched), run.job)
+        cohort = form_cohort(candidates.table.take(matched), run.job, run.gate.ledger)
     requests = {site: Align(overlap.positions[matched], cohort.parts.train) for site, overlap in overlaps.items()}
-    network = _network(run, cohort, run.federation.ask(requests, Aligned))
     matching = {COORDINATOR: {"rows": len(candidates.table.whole), "matched": len(matched)}} | {
         site: {"rows": overlap.total, "matched": int(overlap.found.sum())} for site, overlap in overlaps.items()
     }
-    state = State(data_sha256, matched, matching, History(), Traffic())
-    _save(run, state, network, keep=True)
+    return cohort, matched, matching, run.federation.ask(requests, Aligned)
+
+
+def _begin(run: Run, candidates: Candidates, data_sha256: str) -> tuple[State, Cohort, SplitNetwork]:
+    cohort, matched, matching, aligned = align(run, candidates)
+    state, network = State(data_sha256, matched, matching, History(), Traffic()), _network(run, cohort, aligned)
+    _save(run, state, cohort, network, keep=True)
     return state, cohort, network
 
 
 def _resume(run: Run, candidates: Candidates, data_sha256: str, step: int) -> tuple[State, Cohort, SplitNetwork]:
     with blaming(COORDINATOR):
         saved = run.folder.load_checkpoint(step)
-        weights = saved.pop("network")
+        weights, seen = saved.pop("network"), saved.pop("transcript")
         state = State(history=History(**saved.pop("history")), traffic=Traffic(**saved.pop("traffic")), **saved)
         if state.data_sha256 != data_sha256:
             raise InputError(
                 f"{candidates.table.file} has changed since the run began. Restore it, or start a new run."
             )
-        cohort = form_cohort(candidates.table.take(state.matched), run.job)
+        cohort = form_cohort(candidates.table.take(state.matched), run.job, run.gate.ledger)
     network = _network(run, cohort, run.federation.ask(dict.fromkeys(run.sites, Restore(step)), Aligned))
     network.restore(weights)
+    network.transcript.restore(seen)
     return state, cohort, network
 
 
@@ -91,33 +100,45 @@ def _network(run: Run, cohort: Cohort, aligned: Mapping[str, Aligned]) -> SplitN
     with blaming(COORDINATOR):
         local = {} if cohort.x is None else {COORDINATOR: Encoder(cohort.x, run.job, COORDINATOR, run.listing)}
         widths = {site: reply.width for site, reply in aligned.items()}
-        return SplitNetwork(run.job, cohort.target, run.listing, local, widths, run.federation)
+        network = SplitNetwork(run.job, cohort.target, run.listing, local, widths, run.federation)
+    network.transcript.recording = run.records_transcript
+    return network
 
 
-def _save(run: Run, state: State, network: SplitNetwork, keep: bool) -> None:
+def _save(run: Run, state: State, cohort: Cohort, network: SplitNetwork, keep: bool) -> None:
     step = state.history.steps
     run.federation.ask(dict.fromkeys(run.sites, Save(step, keep)), Done)
-    run.folder.save_checkpoint(step, vars(state) | {"network": network.state()})
+    seen = network.transcript.state(len(cohort.labels))
+    run.folder.save_checkpoint(step, vars(state) | {"network": network.state(), "transcript": seen})
     run.gate.flush()
     run.monitor.finished(state.history.entries)
 
 
-def _finish(run: Run, state: State, cohort: Cohort, network: SplitNetwork) -> dict[str, Any]:
+def conclude(run: Run, cohort: Cohort, network: SplitNetwork, history: History, notices: list[str]) -> dict[str, Any]:
     run.monitor.working("testing")
-    run.federation.ask(dict.fromkeys(run.sites, Finish()), Done)
     network.finish()
-    offset = calibrate(network, cohort)
-    model = SplitModel.of(network, cohort.encoding, offset)
+    rows = np.concatenate([cohort.parts.train, cohort.parts.validation])
+    logits = network.logits(rows)
+    offset = calibrating_offset(logits, cohort.labels[rows], cohort.target)
+    model, metrics = SplitModel.of(network, cohort.encoding, offset), test_metrics(network, offset, cohort)
     run.folder.save(vars(model))
+    if run.records_transcript:
+        predictions = predictions_of(logits + offset, cohort.target)
+        by_row = np.zeros((len(cohort.labels), *predictions.shape[1:]))
+        by_row[rows] = predictions
+        known = {"labels": cohort.labels[:ROWS], "truth": cohort.truth[:ROWS], "predictions": by_row[:ROWS]}
+        label = {"classes": len(cohort.target.classes), "redrawn": cohort.target.redrawn}
+        run.folder.save(network.transcript.state(len(by_row)) | known | label, "transcript")
     return {
-        **state.history.outcome("epoch"),
+        **history.outcome("epoch"),
         "task": cohort.target.task,
         "classes": cohort.target.classes,
-        "rows": {"matched": len(state.matched), **cohort.parts.sizes()},
-        "metrics": test_metrics(network, offset, cohort),
-        "baselines": _coordinator_alone(run, cohort) if run.job.baselines else {},
-        "privacy": unprotected(run.job),
+        "rows": {"matched": len(cohort.labels), **cohort.parts.sizes()},
+        "metrics": metrics,
+        "baselines": _coordinator_alone(run, cohort.unrandomised()) if run.job.baselines else {},
+        "privacy": statement(run.job),
         "model_sha256": model.sha256(),
+        "notices": [f"{COORDINATOR}: {notice}" for notice in notices + cohort.notices],
     }
 
 

@@ -1,0 +1,164 @@
+"""A site that holds whole rows, under a guarantee: DP-SGD for each person, or noise on the site's whole update."""
+
+import json
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from hansa_client import horizontal
+from hansa_client.census import Census
+from hansa_client.role import Assignment
+from hansa_common.arrays import Array
+from hansa_common.data.columns import Column
+from hansa_common.data.encoding import Encoding
+from hansa_common.data.examples import Examples, reserved_columns
+from hansa_common.data.holdout import Parts, groups_of, held_out
+from hansa_common.data.labels import Target, rows_of_known_class
+from hansa_common.errors import HansaError, InputError
+from hansa_common.home.state_file import State
+from hansa_common.learning.learner import Learner
+from hansa_common.learning.local_training import Adjust
+from hansa_common.learning.networks import seeded
+from hansa_common.learning.objective import learned_form, loss_on
+from hansa_common.privacy import entropy
+from hansa_common.privacy.budget import Budget
+from hansa_common.privacy.gradients import check_rows_stay_apart, clipped_sum
+from hansa_common.privacy.tallies import noisy_tally
+from hansa_common.wire import messages
+from hansa_common.wire.messages import Message
+
+_BATCH_SIZE = 256
+_ROUNDS_KEPT = 4  # one more than the coordinator's checkpoints
+
+
+class Trainer(horizontal.Trainer):
+    def __init__(self, assignment: Assignment) -> None:
+        self._assignment, self._job, self._purse = assignment, assignment.job, assignment.gate.purse
+        self._read()
+        self._people = groups_of(self._table, self._job)
+        self._reserved = reserved_columns(self._table, self._job, assignment.site)
+        nothing = self._table.take(np.zeros(0, np.int64))
+        if (
+            self._job.protects_whole_sites
+            and Census(nothing, self._people[:0], self._reserved, self._job, self._purse).unsettled
+        ):
+            raise InputError(
+                "noise on whole updates cannot cover statistics. Declare `classes` or the label's range, and "
+                "every column's `range` or `levels`; or scale an array with `transforms`."
+            )
+        self._count: float | None = None
+
+    def answer(self, request: Message) -> Message:
+        if self._count is None:
+            self._begin()
+        census = self._census
+        match request:
+            case messages.Survey():
+                columns = [messages.ColumnOutline(name, "", "", False) for name in census.names]
+                layout = census.layout.model_dump_json() if census.layout else ""
+                return messages.Outline(self._rows(), 0, 0, "", layout, columns)
+            case messages.Census(stage="census"):
+                return messages.NoisyCounts(json.dumps(census.tokens()))
+            case messages.Census():
+                columns_asked = [Column.model_validate(column) for column in json.loads(request.columns)]
+                return messages.NoisyCounts("", census.bins(request.stage, columns_asked))
+            case messages.Evaluate() if not self._job.protects_whole_sites:
+                self._model.load_shared(request.weights)
+                return messages.Scores(np.zeros(0), self._purse.once("evaluation", self._noisy_test)["tally"])
+            case messages.Agree() | messages.Train() | messages.Deliver():
+                return super().answer(request)
+            case _:
+                raise HansaError(f"this {type(request).__name__} has no place in a private run.")
+
+    def _begin(self) -> None:
+        self._assignment.advance(0)
+        drawn = self._purse.once("rows", self._divide)
+        self._parts = Parts(drawn["train"], drawn["test"][:0], drawn["test"])
+        train = self._parts.train
+        self._census = Census(self._table.take(train), self._people[train], self._reserved, self._job, self._purse)
+        self._assignment.gate.rules.check_rows(len(train) if self._job.protects_whole_sites else drawn["count"])
+        self._count = drawn["count"]
+
+    def _divide(self, budget: Budget) -> State:
+        """Each person's side is drawn on its own, so that adding one moves nobody else."""
+        if self._job.test:
+            test = held_out(self._table, self._job.test)
+        else:
+            share = 0 if self._job.protects_whole_sites else self._job.test_fraction
+            test = (entropy.uniform(len(self._people)) < share)[self._people]
+        train, count = np.flatnonzero(~test), 1.0
+        if not self._job.protects_whole_sites:
+            count = float(budget.share("rows").noise.add_noise(np.array([len(np.unique(self._people[train]))]), 1)[0])
+        # A person with rows on both sides pays for training, so is left out of the evaluation.
+        test &= ~np.isin(self._people, self._people[train])
+        return {"train": train, "test": np.flatnonzero(test), "count": max(count, 1.0)}
+
+    def _rows(self) -> int:
+        return round(self._count or 1)
+
+    def _agree(self, encoding: Encoding, target: Target) -> None:
+        # A row of no known class is dropped, since an error would give it away.
+        known, rows = rows_of_known_class(self._table, self._job, target), len(self._table)
+        drawn = self._purse.once("rows", self._divide)
+        self._parts = Parts(np.intersect1d(drawn["train"], known), known[:0], np.intersect1d(drawn["test"], known))
+        super()._agree(encoding, target)
+        check_rows_stay_apart(self._model.network)
+        dropped = [f"{rows - len(known):,} rows are left out: their labels fit none of the classes found."]
+        self._assignment.tell_operator(
+            dropped * (len(known) < rows) + self._table.cellwise_notices(encoding.typed_names())
+        )
+
+    def _train(self, request: messages.Train) -> messages.Update:
+        def draw(budget: Budget) -> State:
+            if not 1 <= request.round <= budget.rounds:
+                raise HansaError(f"the run has paid for {budget.rounds} rounds, and no more.")
+            if (request.control is not None) != (self._job.train.strategy.name == "scaffold"):
+                raise HansaError("the request does not suit the job's strategy.")
+            self._budget = budget
+            return dict(vars(super(Trainer, self)._train(replace(request, score=False))))
+
+        update = messages.Update(**self._purse.once(f"round {request.round}", draw))
+        self._purse.forget(f"round {request.round - _ROUNDS_KEPT}")
+        return update
+
+    def _learn(self, learner: Learner, seed: int, adjust: Adjust) -> None:
+        if not self._job.protects_whole_sites:
+            self._dp_sgd(learner, seed, adjust)
+            return
+        before = learner.vector.clone()
+        buffers = {name: buffer.clone() for name, buffer in learner.network.named_buffers()}
+        super()._learn(learner, seed, adjust)
+        learner.network.load_state_dict(buffers, strict=False)  # the noise would not cover what they had learned
+        budget = self._budget
+        mechanism = budget.additive(budget.privacy.epsilon, budget.rounds, budget.privacy.clip or 1)
+        change = mechanism.release((learner.vector - before).numpy()[None])[0]
+        learner.vector.copy_(before + torch.from_numpy(change))
+
+    def _dp_sgd(self, learner: Learner, seed: int, adjust: Adjust) -> None:
+        """Abadi et al. (2016). The rate and the number of steps follow from the noised count alone."""
+        train, target, examples = self._job.train, self._model.target, self._examples["train"]
+        people, targets = self._people[self._parts.train], learned_form(examples.labels, target)
+        rate = min(1.0, (train.batch_size or _BATCH_SIZE) / self._rows())
+        steps = train.local_epochs * math.ceil(1 / rate - 0.5)
+        noise = self._budget.sampled_step(rate, steps * self._budget.rounds, census=bool(self._census.unsettled))
+        bound = self._budget.privacy.clip or 1
+        learner.start_training()
+        for _ in range(steps):
+            rows = np.flatnonzero((entropy.uniform(len(self._people)) < rate)[people])
+            # Dropout's draws would otherwise follow a row's place in the batch, which a neighbour shifts.
+            with seeded(int(entropy.below(2**52, 1)[0])):
+                total = clipped_sum(
+                    learner.network, loss_on(target), examples.x[rows], targets[rows], people[rows], bound
+                )
+            learner.gradient.copy_(torch.from_numpy(noise.add_noise(total, bound) / (rate * self._rows())))
+            if adjust:
+                adjust()
+            learner.step()
+
+    def _noisy_test(self, budget: Budget) -> State:
+        first_rows: Array = np.unique(self._people[self._parts.test], return_index=True)[1]
+        test: Examples = self._examples["test"]
+        predictions = self._model.predict(test.x[first_rows])
+        return {"tally": noisy_tally(predictions, test.labels[first_rows], self._model.target, budget.evaluation())}

@@ -1,0 +1,49 @@
+"""Keys that cannot go together, each with its reason."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from hansa_common.job.training import ONLY_FOR_EPOCHS, ONLY_FOR_ROUNDS
+
+if TYPE_CHECKING:
+    from hansa_common.job.job import Job
+
+
+def conflicts(job: "Job") -> Iterator[str]:
+    yield from _with_kind(job)
+    if job.privacy:
+        yield from _with_privacy(job)
+    if job.label_privacy and job.task == "regression":
+        yield "`label_privacy` flips classes, and a number has none. Make classes with `label_above`."
+    if job.gradient_privacy and job.stops_early and not job.guarantees_privacy:
+        yield "`gradient_privacy` is spent in every epoch, so fix their number with `train.epochs`."
+
+
+def _with_kind(job: "Job") -> Iterator[str]:
+    horizontal = job.kind == "horizontal"
+    unsuited = ["head", "combine", "label_privacy", "gradient_privacy"] if horizontal else ["score_local_models"]
+    unsuited += [f"train.{key}" for key in (ONLY_FOR_EPOCHS if horizontal else ONLY_FOR_ROUNDS)]
+    for key in (*job.changed(), *(f"train.{key}" for key in job.train.changed())):
+        if key in unsuited:
+            length = " Its length is set by `rounds` and `local_epochs`." if horizontal and "epochs" in key else ""
+            yield f"`{key}` has no meaning in a {job.kind} job.{length}"
+    own = [party for party in (job.coordinator, *job.sites.values()) if party]
+    if horizontal and any(party.model or party.transforms for party in own):
+        yield "a horizontal job has one `model` and one list of `transforms`. Put them at the top."
+
+
+def _with_privacy(job: "Job") -> Iterator[str]:
+    privacy, horizontal = job.privacy, job.kind == "horizontal"
+    assert privacy
+    if privacy.mechanism == ("randomised_response" if horizontal else "dp_sgd"):
+        yield f"`mechanism: {privacy.mechanism}` does not suit a {job.kind} job. Leave it out for the default."
+    if horizontal and (privacy.per_release or privacy.encoder == "frozen"):
+        yield "`per_release` and `encoder` are for vertical jobs."
+    if privacy.per_release and job.stops_early:
+        yield "`per_release` is spent in every epoch, so fix their number with `train.epochs`."
+    if job.guarantees_privacy:
+        for model in (job.model, *(site.model for site in job.sites.values())):
+            if isinstance(model, list) and any(layer.type == "batchnorm" for layer in model):
+                yield "batchnorm mixes the rows of a batch, which breaks `privacy`. Use groupnorm or layernorm."
+    if job.protects_whole_sites and job.train.strategy.name == "scaffold":
+        yield "scaffold sends a control variate that noise on the update does not cover. Use fedprox, or dp_sgd."

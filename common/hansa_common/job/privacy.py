@@ -1,0 +1,40 @@
+"""The keys that ask for differential privacy."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, model_validator
+
+from hansa_common.job.schema import AnyCase, Schema
+
+Epsilon = Annotated[float, Field(ge=1e-3, le=200)]
+Delta = Annotated[float, Field(ge=1e-12, lt=1)]
+Bound = Annotated[float, Field(ge=1e-9, le=1e9)]
+
+
+class Privacy(Schema):
+    epsilon: Epsilon
+    delta: Delta = 1e-5
+    mechanism: Annotated[Literal["randomised_response", "laplace", "gaussian", "dp_sgd"], AnyCase] | None = None
+    clip: Bound | None = None
+    encoder: Annotated[Literal["learned", "frozen"], AnyCase] = "learned"
+    # The form of published tutorials, which is here to be compared with.
+    per_release: bool = False
+    sampled_sensitivity: Annotated[int, Field(gt=0, le=100_000)] | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Privacy":
+        if self.sampled_sensitivity and (self.clip or not self.per_release):
+            raise ValueError("`sampled_sensitivity` bounds nothing. It needs `per_release: true`, and no `clip`.")
+        if self.per_release and self.mechanism not in (None, "laplace"):
+            raise ValueError("`per_release` adds Laplace noise. Remove `mechanism`.")
+        return self
+
+
+class LabelPrivacy(Schema):
+    epsilon: Epsilon
+    delta: Delta = 1e-5  # spent only on finding undeclared classes
+
+
+class GradientPrivacy(Schema):
+    epsilon: Epsilon  # for each release of a row's gradient
+    clip: Bound = 1

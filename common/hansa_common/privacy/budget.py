@@ -1,0 +1,70 @@
+"""How a site divides a run's budget. Each site works this out for itself, from the job alone."""
+
+from dataclasses import dataclass
+
+from hansa_common.job.job import Job
+from hansa_common.job.privacy import Privacy
+from hansa_common.privacy.mechanisms import ClippedGaussian, Gaussian, Laplace
+
+PRIVATE_ROUNDS = 40
+_FITTING = 1 / 3  # of a training row's epsilon in a vertical job. The rest pays for its release
+
+
+@dataclass(frozen=True)
+class Share:
+    """Of the budget for statistics and training: Gaussian noise, and the chance that a lone value shows."""
+
+    noise: Gaussian
+    delta: float
+
+
+class Budget:
+    """Delta goes in thirds: to the Gaussian noise on fitting, to the census's threshold, and to Gaussian releases."""
+
+    def __init__(self, job: Job) -> None:
+        assert job.privacy
+        self.privacy: Privacy = job.privacy
+        self.rounds = job.train.rounds or PRIVATE_ROUNDS
+        self._vertical = job.kind != "horizontal"
+        # Shares of the fitting budget. Training takes whatever these leave.
+        self._shares = {"census": 0.15, "bins-1": 0.05, "bins-2": 0.05, "scores" if self._vertical else "rows": 0.03}
+
+    @property
+    def fitting_epsilon(self) -> float:
+        return self.privacy.epsilon * (_FITTING if self._vertical else 1)
+
+    def share(self, purpose: str) -> Share:
+        return Share(self._fitting.part(self._shares[purpose]), self.privacy.delta / 3)
+
+    def encoder_step(self, steps: int, census: bool) -> Gaussian:
+        return self._fitting.part((1 - self._spent(census)) / steps)
+
+    def sampled_step(self, rate: float, steps: int, census: bool) -> Gaussian:
+        from hansa_common.privacy.accounting import gaussian_for_steps
+
+        return gaussian_for_steps(self.fitting_epsilon, self.privacy.delta / 3, self._spent(census), rate, steps)
+
+    def evaluation(self) -> Gaussian:
+        """Test rows train nothing, so they spend the whole budget on being counted once."""
+        return self._gaussian(self.privacy.epsilon)
+
+    def release_epsilon(self, fitted_on: bool) -> float:
+        return self.privacy.epsilon - (self.fitting_epsilon if fitted_on else 0)
+
+    def additive(self, epsilon: float, releases: int, clip: float) -> Laplace | ClippedGaussian:
+        """For each of that many releases, which together cost `epsilon`."""
+        if self.privacy.mechanism == "gaussian":
+            return ClippedGaussian(self._gaussian(epsilon).part(1 / releases), clip)
+        return Laplace(epsilon / releases, clip)
+
+    def _spent(self, census: bool) -> float:
+        return sum(share for purpose, share in self._shares.items() if census or purpose in ("scores", "rows"))
+
+    @property
+    def _fitting(self) -> Gaussian:
+        return self._gaussian(self.fitting_epsilon)
+
+    def _gaussian(self, epsilon: float) -> Gaussian:
+        from hansa_common.privacy.accounting import gaussian_for  # which loads scipy
+
+        return gaussian_for(epsilon, self.privacy.delta / 3)

@@ -1,0 +1,71 @@
+"""An encoding that no single row has shaped: all of it is declared, or comes from the noisy census."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from hansa_common.arrays import Array
+from hansa_common.data.columns import Column
+from hansa_common.data.encoding import Encoding, Scales
+from hansa_common.data.grid import column_key
+from hansa_common.errors import InputError
+from hansa_common.job.job import Job
+from hansa_common.job.parties import Declared
+from hansa_common.privacy import census
+
+ENTRY = "(an entry of x)"  # stands for a whole array in the census, so that all of it shares one scale
+LABEL = "(the label)"
+
+
+def declared_label(job: Job) -> Declared | None:
+    """A numeric label's range, where `columns` gives it."""
+    return next(
+        (
+            spec
+            for name, spec in (job.columns or {}).items()
+            if column_key(name) == column_key(job.label) and spec.range
+        ),
+        None,
+    )
+
+
+def label_is_settled(job: Job) -> bool:
+    return bool(job.classes or job.label_above is not None or declared_label(job))
+
+
+def unsettled(layout: Encoding | None, names: Sequence[str], declared: Mapping[str, Declared]) -> list[str]:
+    """What the census has to look at."""
+    if layout:
+        return [ENTRY] * bool(layout.measure_count())
+    return [name for name in sorted(names) if not census.is_settled(declared.get(name))]
+
+
+def private_encoding(
+    layout: Encoding | None,
+    names: Sequence[str],
+    declared: Mapping[str, Declared],
+    tokens: Mapping[str, census.Tokens],
+    bins: Callable[[str, list[Column]], Array],
+    label: Column | None = None,
+) -> tuple[Encoding, Scales, list[str]]:
+    """Also returns the scale of a numeric `label`, which shares the census, and notices."""
+    names = unsettled(layout, names, declared) if layout else sorted(names)
+    found = {name: census.column_from(name, declared.get(name), tokens.get(name, {})) for name in names}
+    columns = [column for column in found.values() if column]
+    if not columns and (names or not layout):
+        raise InputError(
+            "there are too few rows to find any column's scale or levels through the noise. Declare each "
+            "column's `range` or `levels` under `columns`, or scale an array with `transforms`."
+        )
+    notices = [
+        f'column "{name}" is left out: too few rows are alike in it to show through the noise. To use it, declare '
+        "its `range` or `levels` under `columns`."
+        for name, column in found.items()
+        if column is None
+    ]
+    columns, scales = census.settle_scales([*columns, label] if label else columns, declared, bins)
+    own = slice(-1 if label else None)
+    mean, deviation, gaps = scales.mean[own], scales.deviation[own], scales.gaps[own]
+    if layout:
+        count = layout.measure_count()
+        shared = Scales(mean=mean * count, deviation=deviation * count, gaps=gaps * count)
+        return layout.model_copy(update={"scales": shared}), scales, notices
+    return Encoding(columns=columns[own], scales=Scales(mean=mean, deviation=deviation, gaps=gaps)), scales, notices

@@ -1,0 +1,102 @@
+"""Commands for a privacy officer."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from hansa.cli.options import AsJson, Home
+from hansa_common.errors import InputError
+
+commands = typer.Typer()
+
+
+@commands.command()
+def approve(
+    home: Home,
+    run: Annotated[str | None, Argument(metavar="[RUN]", help="Without it, waiting jobs are only shown.")] = None,
+    deny: Annotated[bool, Option("--deny", help="Refuse the run instead.")] = False,
+) -> None:
+    """Show what would leave this site in a waiting job, and approve it."""
+    from hansa.cli.terminal import console
+    from hansa_client.store import SiteStore
+
+    store, out = SiteStore(home), console()
+    waiting = store.awaiting_approval()
+    if run is None:
+        for identifier, words in waiting.items():
+            out.print(f"Run {identifier}\n{words}\nTo approve it: hansa approve {identifier} --home {home}\n")
+        out.print(f"Jobs waiting for approval: {len(waiting)}.")
+    elif run not in waiting:
+        raise InputError(
+            f"run {run} is not waiting for approval here. `hansa approve --home {home}` lists those that are."
+        )
+    else:
+        store.note(run, approved=not deny)
+        out.print(f"{waiting[run]}\nRun {run} is {'refused' if deny else 'approved'}.")
+
+
+@commands.command()
+def ledger(home: Home, as_json: AsJson = False) -> None:
+    """Show the privacy that a party has spent, and what left it in each run."""
+    from hansa.cli.terminal import console, table
+    from hansa.status import ledger_of
+
+    found = ledger_of(home)
+    if as_json:
+        typer.echo(json.dumps(found, indent=2))
+        return
+    out = console()
+    totals = [
+        [entry["name"] or "(all files)", *(f"{entry[key]:g}" for key in ("epsilon", "delta"))]
+        for entry in found["datasets"]
+    ]
+    out.print(table(["data set", "epsilon", "delta"], totals, "Spent"))
+    charges = [[c["day"], c["charge"], c["file"], f"{c['epsilon']:g}", f"{c['delta']:g}"] for c in found["charges"]]
+    out.print(table(["day", "for", "file", "epsilon", "delta"], charges))
+    left = [[run["id"], what, count] for run in found["runs"] for what, count in run["released"].items()]
+    out.print(
+        table(["run", "what left", "messages"], left, "Runs with no charge above had no guarantee, or reused one")
+    )
+
+
+@commands.command()
+def audit(
+    folder: Annotated[Path, Argument(metavar="DIR", help="The --out of `hansa run`.")], as_json: AsJson = False
+) -> None:
+    """Measure how much each side of a simulated vertical run could infer."""
+    from hansa import audit as measuring
+    from hansa.cli.terminal import console, table
+    from hansa.simulation.workspace import Workspace
+    from hansa_common.home.files import write_json
+
+    found = measuring.audit(Workspace(folder))
+    write_json(folder / "audit.json", found)
+    if as_json:
+        typer.echo(json.dumps(found, indent=2))
+    else:
+        rows = [row for site, leaks in found.items() for row in _audit_rows(site, **leaks)]
+        console().print(table(["who", "could infer", "measure", "from what it received", "anyway"], rows))
+
+
+def _audit_rows(site: str, labels: dict[str, Any], features: dict[str, Any]) -> list[list[object]]:
+    rows = [
+        [site, f"labels, from gradients' {way}", labels["measure"], labels[way], labels["guess"]]
+        for way in ("norm", "direction")
+    ]
+    if "allowed" in labels:
+        rows.append(
+            [
+                site,
+                "labels, if given the randomised ones and the predictions",
+                labels["measure"],
+                labels["allowed"],
+                None,
+            ]
+        )
+    return [
+        *rows,
+        ["coordinator", f"{site}'s features, from embeddings", "r2", features["embeddings"], features["guess"]],
+    ]

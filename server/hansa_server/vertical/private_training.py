@@ -1,0 +1,67 @@
+"""A vertical run under a guarantee. Gradients go out once and each row comes back once; the rest is local.
+
+The coordinator fits its own columns first, and sites fit what that leaves unexplained. A crash needs no
+checkpoint, since the sites replay what they have drawn.
+"""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from hansa_common.arrays import Array
+from hansa_common.errors import blaming
+from hansa_common.job.parties import COORDINATOR
+from hansa_common.learning.encoder import Encoder
+from hansa_common.learning.objective import predictions_of, residuals
+from hansa_common.wire.messages import Embeddings, Encode, Opened
+from hansa_server.federation import Traffic
+from hansa_server.history import History
+from hansa_server.run import Run
+from hansa_server.vertical import baselines
+from hansa_server.vertical.cohort import Cohort, read_candidates
+from hansa_server.vertical.epochs import train_epochs
+from hansa_server.vertical.released import as_encoders, fetch_released
+from hansa_server.vertical.split_network import SplitNetwork, returned
+from hansa_server.vertical.training import align, conclude
+from hansa_server.vertical.transcript import Transcript
+
+
+def train(run: Run) -> dict[str, Any]:
+    with blaming(COORDINATOR):
+        candidates = read_candidates(run.listing.file(run.job.party(COORDINATOR).data or ""), run.job)
+    run.federation.ask(run.openings(), Opened)
+    cohort, _, matching, _ = align(run, candidates)
+    run.federation.traffic = traffic = Traffic()
+
+    rows, transcript = cohort.parts.train, Transcript(run.records_transcript)
+    gradients = returned(_own_gradients(run, cohort), run.job, batch=1)
+    run.monitor.working("sites fit their encoders")
+    run.federation.ask(dict.fromkeys(run.sites, Encode(rows, gradients)), Embeddings)
+    released = fetch_released(run.federation, run.sites, len(cohort.labels))
+    transcript.note("gradients", rows, dict.fromkeys(run.sites, gradients))
+    transcript.note("embeddings", np.arange(len(cohort.labels)), released)
+
+    with blaming(COORDINATOR):
+        own = {} if cohort.x is None else {COORDINATOR: Encoder(cohort.x, run.job, COORDINATOR, run.listing)}
+        network = SplitNetwork(run.job, cohort.target, run.listing, own | as_encoders(released, run.job, run.listing))
+    network.transcript, history = transcript, History()
+    for _ in train_epochs(network, cohort, history, run.monitor, "training"):
+        history.entries[-1]["sites"] = run.sites
+        run.monitor.finished(history.entries)
+    return conclude(run, cohort, network, history, candidates.notices) | {
+        "matching": matching,
+        "traffic": asdict(traffic),
+    }
+
+
+def _own_gradients(run: Run, cohort: Cohort) -> Array:
+    """Of each training row's loss by its logits, under the coordinator's own model, scaled to unit size."""
+    rows, target = cohort.parts.train, cohort.target
+    if cohort.x is None:
+        predictions = baselines.constant_guess(cohort, len(rows))
+    else:
+        model, _ = baselines.train_alone({COORDINATOR: cohort.x}, cohort, run.job, run.listing, run.monitor)
+        predictions = predictions_of(model.network(cohort.x, run.listing, None).logits(rows) + model.offset, target)
+    errors = residuals(predictions, cohort.labels[rows], target)
+    return np.asarray(errors / max(np.sqrt(np.mean(np.square(errors).sum(axis=1))), 1e-9), np.float32)
