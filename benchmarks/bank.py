@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 
@@ -14,8 +15,10 @@ from hansa_common.job.job import Job
 
 
 def boosted_trees(out: Path, result: dict) -> float:
-    cohort, features = joined_features(Job.model_validate(result["job"]), Workspace(out), result["run"])
-    x, parts = np.hstack(list(features.values())), cohort.parts
+    """On the files' own columns. A run holds its rows in the order of their ids."""
+    cohort, _ = joined_features(Job.model_validate(result["job"]), Workspace(out), result["run"])
+    joined = pd.merge(*map(pd.read_csv, Workspace(out).files().values()), on="id").sort_values("id")
+    x, parts = pd.get_dummies(joined.drop(columns=["id", "y"])).to_numpy(float), cohort.parts
     seen = np.concatenate([parts.train, parts.validation])
     trees = HistGradientBoostingClassifier(random_state=0).fit(x[seen], cohort.labels[seen])
     return float(roc_auc_score(cohort.labels[parts.test], trees.predict_proba(x[parts.test])[:, 1]))

@@ -80,7 +80,7 @@ class StandIn:
     def open(self, run="run", **changes):
         self.federation.sites[self.site] = self.federation.new_site(self.site)
         job = self.federation.job.for_site(self.site).model_dump(mode="json", exclude_defaults=True)
-        return self.ask(messages.Open(json.dumps(job | changes)), run)
+        return self.ask(messages.Open(json.dumps(job | changes, separators=(",", ":"))), run)
 
     def align(self, ids, train):
         blinder = psi.Blinder()
