@@ -93,7 +93,7 @@ def test_a_step_is_one_round_trip(tmp_path):
 def test_the_kept_model_is_the_best_epochs_at_every_party(tmp_path):
     early = Memory(tmp_path, vertical(tmp_path, train={"patience": 3, "lr": 0.02}, baselines=False))
     result = early.train()
-    assert len(result["history"]) == result["kept"] + 3
+    assert result["kept"] < len(result["history"]) <= result["kept"] + 3
     evaluations = [
         r.values for _, q, r in early.wire if isinstance(q, messages.Encode) and not q.training and _ == "shop"
     ]

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+_WORTHWHILE = 0.0003
+
 
 @dataclass(frozen=True)
 class Schedule:
@@ -15,6 +17,7 @@ class History:
     entries: list[dict[str, Any]] = field(default_factory=list)
     kept: int = 0  # the step whose model is the one to end with
     best_loss: float | None = None
+    improved: int = 0  # the last step that lowered the loss by enough to go on for
     diverged: str = ""  # how, if it has
 
     @property
@@ -26,6 +29,8 @@ class History:
         self.entries.append(entry)
         loss = entry["metrics"]["loss"]
         if schedule.patience is None or self.best_loss is None or (loss is not None and loss < self.best_loss):
+            if loss is None or self.best_loss is None or loss < self.best_loss * (1 - _WORTHWHILE):
+                self.improved = self.steps
             self.kept, self.best_loss = self.steps, loss
         return self.kept == self.steps
 
@@ -34,7 +39,7 @@ class History:
 
     def expected_end(self, schedule: Schedule) -> int:
         """The last step, unless the model improves again."""
-        return schedule.most if schedule.patience is None else min(schedule.most, self.kept + schedule.patience)
+        return schedule.most if schedule.patience is None else min(schedule.most, self.improved + schedule.patience)
 
     def outcome(self, unit: str) -> dict[str, Any]:
         found = {"status": "finished", "history": self.entries, "kept": self.kept}

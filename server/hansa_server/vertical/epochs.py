@@ -18,8 +18,8 @@ from hansa_server.vertical.cohort import Cohort
 from hansa_server.vertical.split_network import Diverged, SplitNetwork
 
 # Every step is a round trip, so the default batch grows with the data.
-_STEPS_AN_EPOCH = 48
-_PATIENCE_STEPS = 240
+_STEPS_AN_EPOCH = 32
+_PATIENCE_STEPS = 160
 
 
 def batch_size(job: Job, rows: int) -> int:
