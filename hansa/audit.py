@@ -25,8 +25,8 @@ def audit(workspace: Workspace) -> dict[str, Any]:
     store = Store(workspace.home(COORDINATOR))
     record = coordinator.trained_run(store, None)
     job = Job.model_validate_json(record.job)
-    if job.kind == "horizontal":
-        raise InputError("an audit measures gradients and embeddings, and a horizontal job sends neither.")
+    if job.kind != "vertical":
+        raise InputError(f"an audit measures a vertical run, and this one is {job.kind}.")
     workspace.check_unchanged()
     seen = store.folder(record.id).load("transcript")
     _, features = joined_features(job, workspace, record.id)

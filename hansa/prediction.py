@@ -43,12 +43,15 @@ def predict(folder: Path, source: Path, output: Path, choices: Choices, watch: W
     else:
         store = Store(home)
         record = coordinator.trained_run(store, choices.run)
-        if Job.model_validate_json(record.job).kind == "vertical":
+        job = Job.model_validate_json(record.job)
+        if job.kind == "vertical":
             request = PredictionRequest(
                 model=record.id, file=source.name, threshold=choices.threshold, fallback=choices.fallback
             )
             return _with_the_sites(workspace, store, request, source, output, watch)
-        trained = store.folder(record.id)
+        if job.target and not workspace.exists:
+            raise InputError(f"a transfer run predicts at its target. Give the home of {job.target}.")
+        trained = SiteStore(workspace.home(job.target)).folder(record.id) if job.target else store.folder(record.id)
     listing = workspace.listing() if workspace.exists else Listing(factories=choices.allow)
     return _offline(trained, listing, source, output, choices)
 
@@ -72,7 +75,9 @@ def _offline(trained: RunFolder, listing: Listing, source: Path, output: Path, c
 
     state = trained.load()
     if "target" not in state:
-        raise InputError("a site holds only its part of a vertical model. Predict at the coordinator.")
+        raise InputError(
+            "this site holds only part of the model. Predict at the coordinator, or at a transfer's target."
+        )
     if choices.fallback:
         raise InputError("--fallback is for vertical jobs. Leave it out.")
     model = WholeModel.from_state(state, listing)

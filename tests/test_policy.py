@@ -30,6 +30,7 @@ def spent(federation, site):
     ("rules", "words"),
     [
         ({"kinds": ["horizontal"]}, "no vertical job"),
+        ({"datasets": {"d": {"files": ["other.csv"], "max_epsilon": 1}}}, "in no data set"),
         ({"max_epsilon": 5}, "has no guarantee"),
         ({"min_rows": 300}, "at least 300 rows"),
         ({"group": "person"}, "Add `group: person`"),
@@ -96,8 +97,13 @@ def test_a_vertical_site_keeps_its_cap_whatever_it_is_asked(tmp_path):
     stand_in, ids, train = StandIn(federation, "shop"), [f"person-{n:05}" for n in range(100, 160)], np.arange(40)
     stand_in.open()
     assert "distinct" in stand_in.align([ids[0]] * 60, train).message
+    for too_early in (messages.Encode(rows=train), messages.Align(np.zeros(40, int), np.array([99]))):
+        stand_in.open()
+        stand_in.align(ids, train)
+        assert isinstance(stand_in.ask(too_early), messages.Failure)
+        assert stand_in.ask(messages.Encode(train, np.ones((40, 1), "f4"))).cause == "lost"
+    stand_in.open()
     stand_in.align(ids, train)
-    assert isinstance(stand_in.ask(messages.Encode(rows=train)), messages.Failure)  # nothing is fitted yet
     stand_in.ask(messages.Encode(train, np.full((40, 1), 1e38, "f4")))
     weights = SiteStore(federation.homes / "shop").folder("run").load()["weights"]
     assert all(np.abs(array).max() < 3 for array in weights.values())
@@ -106,6 +112,7 @@ def test_a_vertical_site_keeps_its_cap_whatever_it_is_asked(tmp_path):
         stand_in.ask(messages.Close("finished"))
         stand_in.open()
         assert "training rows differ" in stand_in.align(ids[::-1], train).message
+        stand_in.open()
         stand_in.align(ids, train)
         stand_in.ask(messages.Encode(train, -np.ones((40, 1), "f4")))
         answers |= set(stand_in.ask(messages.Encode(rows=np.array([3]))).values.ravel())
@@ -113,7 +120,21 @@ def test_a_vertical_site_keeps_its_cap_whatever_it_is_asked(tmp_path):
     assert "another job" in stand_in.open(privacy={"epsilon": 1}).message
     assert "4 spent + 4 asked" in stand_in.open("second").message
     assert "no guarantee" in stand_in.open("third", privacy=None).message
+    assert "own `group`" in stand_in.open("fourth", group="visits").message
+    assert "own `id`" in stand_in.open("fifth", id=["id", "visits"]).message
     assert spent(federation, "shop") == 4
+
+
+def test_a_job_cannot_make_a_header_of_a_row(tmp_path):
+    stand_in = StandIn(Memory(tmp_path, private_job(tmp_path)), "a")
+    refusal = stand_in.open(label="person-00007").message
+    assert "no column" in refusal
+
+
+def test_a_private_run_holds_out_by_value(tmp_path):
+    job = private_job(tmp_path) | {"test": {"column": "plan", "values": ["silver"]}}
+    federation = Memory(tmp_path, job)
+    assert federation.train()["rows"]["test"] == pytest.approx(200, abs=90)
 
 
 def test_a_horizontal_site_draws_each_round_once(tmp_path):
@@ -130,6 +151,7 @@ def test_a_horizontal_site_draws_each_round_once(tmp_path):
     stand_in.ask(agreed, run)
     np.testing.assert_equal(stand_in.ask(first, run).weights, update.weights)
     assert "paid for 2 rounds" in stand_in.ask(messages.Train(first.weights, 3), run).message
+    stand_in.open(run)
     assert "no place" in stand_in.ask(messages.ListLevels(["plan"], True), run).message
     stand_in.ask(messages.Close("finished"), run)
     stand_in.open(run)

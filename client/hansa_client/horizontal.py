@@ -5,6 +5,7 @@ import numpy as np
 from hansa_client.corrections import ControlVariates, Proximal
 from hansa_client.role import Assignment, Lost
 from hansa_client.survey import Surveyor, check_features
+from hansa_client.voting import choose
 from hansa_common import seeds
 from hansa_common.arrays import Array
 from hansa_common.data.encoding import Encoding
@@ -14,7 +15,8 @@ from hansa_common.data.labels import Target
 from hansa_common.errors import HansaError, InputError
 from hansa_common.learning.learner import Learner
 from hansa_common.learning.local_training import Adjust, train_locally
-from hansa_common.learning.whole_model import WholeModel
+from hansa_common.learning.networks import load_weights, weights_of
+from hansa_common.learning.whole_model import WholeModel, parse_architecture
 from hansa_common.wire import messages
 from hansa_common.wire.messages import Message
 
@@ -48,12 +50,18 @@ class Trainer:
             case messages.Measure():
                 return messages.Sums(self._surveyor.sums(request))
             case messages.Agree():
-                self._agree(Encoding.model_validate_json(request.encoding), Target.model_validate_json(request.target))
+                self._agree(
+                    Encoding.model_validate_json(request.encoding), Target.model_validate_json(request.target), request
+                )
             case messages.Train():
                 return self._train(request)
             case messages.Evaluate():
                 self._model.load_shared(request.weights)
                 return messages.Scores(self._tally("validation"), self._tally("test"))
+            case messages.Vote():
+                return messages.Ballot(
+                    choose(request, self._table.take(self._parts.train), self._model, self._assignment)
+                )
             case messages.Deliver():
                 self._model.load_shared(request.weights)
                 self._assignment.folder.save(self._model.state())
@@ -61,9 +69,11 @@ class Trainer:
                 raise HansaError(f"{type(request).__name__} is no part of horizontal training.")
         return messages.Done()
 
-    def _agree(self, encoding: Encoding, target: Target) -> None:
+    def _agree(self, encoding: Encoding, target: Target, request: messages.Agree) -> None:
         check_features(encoding, self._table, reserved_columns(self._table, self._job, self._assignment.site))
-        self._model = WholeModel.build(self._job, encoding, target, self._assignment.listing)
+        source = parse_architecture(request.model) if self._job.sources else None
+        self._model = WholeModel.build(self._job, encoding, target, self._assignment.listing, source)
+        load_weights(self._model.network, weights_of(self._model.network) | request.frozen)
         self._examples = {
             part: Examples.of(self._table.take(rows), self._job, encoding, target)
             for part, rows in vars(self._parts).items()

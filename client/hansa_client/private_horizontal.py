@@ -10,10 +10,11 @@ import torch
 from hansa_client import horizontal
 from hansa_client.census import Census
 from hansa_client.role import Assignment
+from hansa_client.voting import choose
 from hansa_common.arrays import Array
 from hansa_common.data.columns import Column
 from hansa_common.data.encoding import Encoding
-from hansa_common.data.examples import Examples, reserved_columns
+from hansa_common.data.examples import reserved_columns
 from hansa_common.data.holdout import Parts, groups_of, held_out
 from hansa_common.data.labels import Target, rows_of_known_class
 from hansa_common.errors import HansaError, InputError
@@ -64,9 +65,16 @@ class Trainer(horizontal.Trainer):
             case messages.Census():
                 columns_asked = [Column.model_validate(column) for column in json.loads(request.columns)]
                 return messages.NoisyCounts("", census.bins(request.stage, columns_asked))
-            case messages.Evaluate() if not self._job.protects_whole_sites:
+            case messages.Evaluate(trial=0 | 1 | 2) if not self._job.protects_whole_sites:
                 self._model.load_shared(request.weights)
-                return messages.Scores(np.zeros(0), self._purse.once("evaluation", self._noisy_test)["tally"])
+                drawn = self._purse.once(
+                    f"evaluation {request.trial}", lambda budget: self._noisy_tally(budget, request.trial)
+                )
+                return messages.Scores(drawn["tally"], drawn["tally"])
+            case messages.Vote():
+                return messages.Ballot(
+                    self._purse.once("vote", lambda budget: self._noisy_vote(budget, request))["choice"]
+                )
             case messages.Agree() | messages.Train() | messages.Deliver():
                 return super().answer(request)
             case _:
@@ -75,10 +83,12 @@ class Trainer(horizontal.Trainer):
     def _begin(self) -> None:
         self._assignment.advance(0)
         drawn = self._purse.once("rows", self._divide)
-        self._parts = Parts(drawn["train"], drawn["test"][:0], drawn["test"])
+        self._parts = Parts(drawn["train"], drawn["validation"], drawn["test"])
         train = self._parts.train
         self._census = Census(self._table.take(train), self._people[train], self._reserved, self._job, self._purse)
-        self._assignment.gate.rules.check_rows(len(train) if self._job.protects_whole_sites else drawn["count"])
+        self._assignment.gate.rules.check_rows(
+            len(self._table.whole) if self._job.protects_whole_sites else drawn["count"]
+        )
         self._count = drawn["count"]
 
     def _divide(self, budget: Budget) -> State:
@@ -88,22 +98,29 @@ class Trainer(horizontal.Trainer):
         else:
             share = 0 if self._job.protects_whole_sites else self._job.test_fraction
             test = (entropy.uniform(len(self._people)) < share)[self._people]
-        train, count = np.flatnonzero(~test), 1.0
+        share = self._job.validation_fraction if self._job.sources else 0
+        validation = ~test & (entropy.uniform(len(self._people)) < share)[self._people]
+        train, count = np.flatnonzero(~test & ~validation), 1.0
         if not self._job.protects_whole_sites:
             count = float(budget.share("rows").noise.add_noise(np.array([len(np.unique(self._people[train]))]), 1)[0])
         # A person with rows on both sides pays for training, so is left out of the evaluation.
-        test &= ~np.isin(self._people, self._people[train])
-        return {"train": train, "test": np.flatnonzero(test), "count": max(count, 1.0)}
+        test = test & ~np.isin(self._people, self._people[~test])
+        return {
+            "train": train,
+            "validation": np.flatnonzero(validation),
+            "test": np.flatnonzero(test),
+            "count": max(count, 1.0),
+        }
 
     def _rows(self) -> int:
         return round(self._count or 1)
 
-    def _agree(self, encoding: Encoding, target: Target) -> None:
+    def _agree(self, encoding: Encoding, target: Target, request: messages.Agree) -> None:
         # A row of no known class is dropped, since an error would give it away.
         known, rows = rows_of_known_class(self._table, self._job, target), len(self._table)
         drawn = self._purse.once("rows", self._divide)
-        self._parts = Parts(np.intersect1d(drawn["train"], known), known[:0], np.intersect1d(drawn["test"], known))
-        super()._agree(encoding, target)
+        self._parts = Parts(*(np.intersect1d(drawn[part], known) for part in ("train", "validation", "test")))
+        super()._agree(encoding, target, request)
         check_rows_stay_apart(self._model.network)
         dropped = [f"{rows - len(known):,} rows are left out: their labels fit none of the classes found."]
         self._assignment.tell_operator(
@@ -120,7 +137,9 @@ class Trainer(horizontal.Trainer):
             return dict(vars(super(Trainer, self)._train(replace(request, score=False))))
 
         update = messages.Update(**self._purse.once(f"round {request.round}", draw))
-        self._purse.forget(f"round {request.round - _ROUNDS_KEPT}")
+        self._purse.forget(
+            f"round {request.round - _ROUNDS_KEPT - self._job.selection.rounds * bool(self._job.sources)}"
+        )
         return update
 
     def _learn(self, learner: Learner, seed: int, adjust: Adjust) -> None:
@@ -157,8 +176,13 @@ class Trainer(horizontal.Trainer):
                 adjust()
             learner.step()
 
-    def _noisy_test(self, budget: Budget) -> State:
-        first_rows: Array = np.unique(self._people[self._parts.test], return_index=True)[1]
-        test: Examples = self._examples["test"]
-        predictions = self._model.predict(test.x[first_rows])
-        return {"tally": noisy_tally(predictions, test.labels[first_rows], self._model.target, budget.evaluation())}
+    def _noisy_tally(self, budget: Budget, trial: int) -> State:
+        part, noise = ("validation", budget.trial()) if trial else ("test", budget.evaluation())
+        first_rows: Array = np.unique(self._people[getattr(self._parts, part)], return_index=True)[1]
+        examples = self._examples[part]
+        predictions = self._model.predict(examples.x[first_rows])
+        return {"tally": noisy_tally(predictions, examples.labels[first_rows], self._model.target, noise)}
+
+    def _noisy_vote(self, budget: Budget, request: messages.Vote) -> State:
+        choice = choose(request, self._table.take(self._parts.validation), self._model, self._assignment)
+        return {"choice": int(budget.vote(len(request.candidates)).release(np.array([choice]))[0])}

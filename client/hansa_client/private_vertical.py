@@ -53,6 +53,9 @@ class Releaser(ColumnHolder):
             case messages.Align():
                 self._align(request)
                 return messages.Aligned(0)
+            case messages.Head():
+                self._take_head(request)
+                return messages.Done()
             case messages.Encode(gradients=None, rows=np.ndarray() as rows) if "weights" in self._model:
                 return messages.Embeddings(self._release(self._rows[checked_rows(rows, len(self._rows))]))
             case _:

@@ -46,7 +46,9 @@ class Assignment:
 
     def read(self, expected: list[str]) -> Table:
         """The site's table. A column that its policy does not allow is not there at all."""
-        table = read_table(self._data_file(), self.party, expected)
+        # The job's names help to find the header, and so could make one of a row of data.
+        guarded = self.job.guarantees_privacy or self.gate.rules.columns is not None
+        table = read_table(self._data_file(), self.party, [] if guarded else expected)
         if (allowed := self.gate.rules.columns) is not None:
             keys = {column_key(name) for name in allowed}
             if table.x is not None and "x" not in keys:

@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 _ROLES = {
     ("vertical", False): "hansa_client.vertical:Trainer",
     ("vertical", True): "hansa_client.private_vertical:Trainer",
+    ("transfer", False): "hansa_client.vertical:Trainer",
+    ("transfer", True): "hansa_client.private_vertical:Trainer",
     ("horizontal", False): "hansa_client.horizontal:Trainer",
     ("horizontal", True): "hansa_client.private_horizontal:Trainer",
     ("prediction", False): "hansa_client.vertical:Predictor",
@@ -83,7 +85,11 @@ class Site:
         if self._current is None or self._current[0].folder.run != run:
             raise Lost
         assignment, role = self._current
-        return assignment.gate.release(role.answer(request))
+        try:
+            return assignment.gate.release(role.answer(request))
+        except Exception:
+            self._leave()  # a request that failed half way may have left the role in a state that nothing accounts for
+            raise
 
     def _open(self, run: str, request: messages.Open) -> messages.Message:
         self._leave()
@@ -92,8 +98,8 @@ class Site:
         model = self._store.folder(request.model).load() if request.model else None
         job = Job.model_validate(model["job"]) if model else self._parse(request.job)
         self._store.open_run(run, request.job, request.model)
-        if model and job.kind == "horizontal":
-            raise InputError("a horizontal model predicts at each site, and never for the coordinator.")
+        if model and job.kind != "vertical":
+            raise InputError(f"a {job.kind} model predicts at a site, and never for the coordinator.")
         gate = admit(run, job, self.name, self._store.folder(request.model or run), self._policy, self._store.ledger)
         if gate.rules.approval and not model and not self._is_approved(run, job):
             time.sleep(_APPROVAL_SECONDS)  # the coordinator asks again as soon as it hears

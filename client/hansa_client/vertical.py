@@ -11,10 +11,12 @@ from hansa_common.arrays import Array
 from hansa_common.data import ids as identifiers
 from hansa_common.data.encoding import Encoding, fit_encoding
 from hansa_common.data.holdout import splitting_columns
+from hansa_common.data.labels import Target
 from hansa_common.errors import HansaError, InputError
 from hansa_common.home.state_file import State
 from hansa_common.learning.encoder import Encoder, checked_rows
 from hansa_common.learning.networks import load_weights
+from hansa_common.learning.whole_model import WholeModel
 from hansa_common.wire import messages
 from hansa_common.wire.messages import Message
 
@@ -50,6 +52,18 @@ class ColumnHolder:
             per_release.noised(values, self._sensitivity, privacy) if privacy and values is not None else values
         )
 
+    def _take_head(self, request: messages.Head) -> None:
+        """With it, the target of a transfer job has a whole model."""
+        assignment = self._assignment
+        if assignment.job.target != assignment.site:
+            raise HansaError("only the target of a transfer job takes the head.")
+        whole = assignment.folder.load() | {
+            "head": request.weights,
+            "target": Target.model_validate_json(request.target),
+        }
+        WholeModel.from_state(whole, assignment.listing)  # fails now, and not at the first prediction
+        assignment.folder.save(whole)
+
     def _note_match(self, rows: Array) -> None:
         assignment, used, total = self._assignment, len(np.unique(rows)), len(self._table)
         assignment.store.note(assignment.folder.run, rows=total, matched=used)
@@ -69,8 +83,12 @@ class Trainer(ColumnHolder):
             case messages.Save():
                 if request.keep:
                     self._encoder.keep()
+                if request.restart:
+                    self._encoder.restart()
                 state = {"rows": self._rows, "encoding": self._encoding, "encoder": self._encoder.state()}
                 self._assignment.save_checkpoint(request.step, state)
+            case messages.Head():
+                self._take_head(request)
             case messages.Restore():
                 return self._restore(self._assignment.folder.load_checkpoint(request.step))
             case messages.Finish():
@@ -90,7 +108,9 @@ class Trainer(ColumnHolder):
         ]
         train = self._table.take(rows[checked_rows(request.train, len(rows))])
         assignment.gate.rules.check_rows(len(np.unique(rows[request.train])))
-        encoding, notices = fit_encoding(train, reserved, recurring=assignment.party.model is None)
+        encoding, notices = fit_encoding(
+            train, reserved, recurring=assignment.party.model is None and not assignment.job.target
+        )
         assignment.tell_operator(notices)
         if encoding.is_empty:
             raise InputError(

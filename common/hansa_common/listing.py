@@ -26,16 +26,21 @@ class Listing:
         for path in files:
             if self.files.setdefault(path.name, path.absolute()) != path.absolute():
                 raise InputError(f"two --data files are named {path.name}. Jobs ask by name, so rename one.")
-            self.file(path.name)
+            self.path(path.name)
 
     def file(self, reference: str) -> Path:
+        if not (path := self.path(reference)).is_file():
+            raise InputError(f"{path.name} is a folder, and `data` is a file. List the file itself.")
+        return path
+
+    def path(self, reference: str) -> Path:
         name = file_name(reference)
         if name not in self.files:
             raise InputError(
                 f"the job asks for {name}, which this party's operator has not listed. "
                 f"Correct the job, or start the party with --data {name}."
             )
-        if not self.files[name].is_file():
+        if not self.files[name].exists():
             raise InputError(f"there is no file {name}. Put it in place, or correct the path to it.")
         return self.files[name]
 

@@ -29,6 +29,7 @@ def print_summary(result: Result, out: Path | None) -> None:
     if "metrics" in result:
         for part in (
             *_matching(result),
+            *_selection(result),
             *_rounds(result),
             *_sites(result),
             *_scores(result),
@@ -46,6 +47,14 @@ def _matching(result: Result) -> list[RenderableType]:
         for party, counts in result.get("matching", {}).items()
     ]
     return [table(["party", "rows", "matched", "share"], rows)] if rows else []
+
+
+def _selection(result: Result) -> list[RenderableType]:
+    if not (selection := result.get("selection")):
+        return []
+    votes = ", ".join(f"{name} {count}" for name, count in selection["votes"].items()) or "none"
+    left_out = [f"The source {name} is left out: {why}" for name, why in selection["left_out"].items()]
+    return [*left_out, f"Votes: {votes}. Training went on from {selection['winner'] or 'scratch'}."]
 
 
 def _scores(result: Result) -> list[RenderableType]:

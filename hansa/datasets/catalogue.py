@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from hansa.datasets.download import Published, locate
 from hansa.datasets.idx import read_idx
@@ -27,6 +28,12 @@ _HEART = {
     "hungarian": "22e96bee155b5973568101c93b3705f6",
     "switzerland": "9a87f7577310b3917730d06ba9349e20",
     "va": "4249d03ca7711e84f4444768c9426170",
+}
+_MFEAT = {
+    "fou": "762dafdb099bbaa679cc0428e23a9cfd",
+    "kar": "b6ed839ea777ca2b56f9772d2e1a3c06",
+    "mor": "b2f734e120f15cbd18147564d3337e9c",
+    "pix": "0d2fd066eb54dc8f84a39744c1fef2d7",
 }
 _IMAGE_HOSTS = {
     "mnist": "https://ossci-datasets.s3.amazonaws.com/mnist",
@@ -76,11 +83,24 @@ def _emnist(part: str, folder: Path | None, work: Path) -> Path:
     return path
 
 
+def _mfeat(folder: Path | None, work: Path) -> Path:
+    """The views side by side, as pix_0, kar_0 and so on. Each file has the label last."""
+    url = "https://raw.githubusercontent.com/mvlearn/mvlearn/main/mvlearn/datasets/UCImultifeature"
+    views = []
+    for view, md5 in _MFEAT.items():
+        file = Published("mfeat", f"mfeat-{view}.csv", f"{url}/mfeat-{view}.csv", md5)
+        frame = pd.read_csv(locate(file, folder), header=None, skiprows=1, dtype=str)
+        views.append(frame.iloc[:, :-1].add_prefix(f"{view}_"))
+    pd.concat([*views, frame.iloc[:, -1].rename("y")], axis=1).to_csv(path := work / "mfeat.csv", index=False)
+    return path
+
+
 _MAKERS: dict[str, Maker] = {
     "bank": partial(_as_published, _BANK),
     **{f"heart-{hospital}": partial(_as_published, _heart(hospital)) for hospital in _HEART},
     **{name: partial(_images, name, "train") for name in _IMAGE_HOSTS},
     **{f"{name}-test": partial(_images, name, "t10k") for name in _IMAGE_HOSTS},
+    "mfeat": _mfeat,
     "mnist-writers": partial(_images, "mnist", "train", writers=True),
     "emnist-digits": partial(_emnist, "train"),
     "emnist-digits-test": partial(_emnist, "test"),

@@ -98,7 +98,9 @@ class Cluster:
             self._start(f"sites-{number + 1}", dict(list(tenants.items())[number::workers]), address)
 
     def _tenant(self, party: str) -> Tenant:
-        return Tenant(home=self._workspace.home(party), file=self._files.get(party))
+        sources = self._workspace.path.glob("inputs/source-*.safetensors") if party == COORDINATOR else []
+        own = [self._files[party]] if party in self._files else []
+        return Tenant(home=self._workspace.home(party), files=[*own, *sources])
 
     def _start(self, name: str, parties: dict[str, Tenant], address: str) -> Child:
         self._workspace.logs.mkdir(exist_ok=True)

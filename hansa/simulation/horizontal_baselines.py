@@ -41,7 +41,7 @@ def baselines(job: Job, workspace: Workspace, run: str) -> dict[str, Metrics]:
         test = Examples.of(read_labelled(files[COORDINATOR], job, COORDINATOR)[0], job, encoding, target)
     found = {}
     for name, own in held.items():
-        model = WholeModel.build(job, encoding, target, listing)
+        model = WholeModel.build(trained.job, encoding, target, listing)
         _train_alone(model, own["train"], own["validation"], name)
         found[name] = model.tally(test).metrics(target)
     return found

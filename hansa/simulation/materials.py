@@ -3,6 +3,7 @@
 import os
 import shutil
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,13 @@ import yaml
 from pydantic import ValidationError
 
 from hansa.datasets.catalogue import resolve
+from hansa.simulation import overlap
 from hansa.simulation.cuts import CUTS
 from hansa_common import seeds
 from hansa_common.data.files import read_table, write_table
 from hansa_common.data.table import Table
 from hansa_common.errors import InputError, blaming, listed
+from hansa_common.home.run_folder import newest_model_in
 from hansa_common.job.job import Job
 from hansa_common.job.parties import COORDINATOR, Party
 from hansa_common.job.schema import explain
@@ -26,6 +29,7 @@ from hansa_common.job.split import Split
 class Materials:
     job: Job  # without `split`, and with plain file names
     files: dict[str, Path]
+    sources: dict[str, Path]
 
 
 def gather(job: Job, base: Path, datasets: Path | None, work: Path) -> Materials:
@@ -38,7 +42,11 @@ def gather(job: Job, base: Path, datasets: Path | None, work: Path) -> Materials
     plain = job.model_dump(mode="json", exclude_defaults=True)
     if job.split:
         pooled = resolve(job.split.data, base, datasets, work / "pooled")
-        tables = _cut(read_table(pooled, job.party_from(Party()), [job.label]), job, job.split)
+        read = partial(read_table, reading=job.party_from(Party()), expected=[job.label])
+        test = read(resolve(job.split.test_data, base, datasets, work / "pooled")) if job.split.test_data else None
+        tables = _cut(read(pooled), job, job.split, test)
+        if test is not None or job.split.test_rows:
+            plain["test"] = overlap.TEST
         if both := tables.keys() & files.keys():
             raise InputError(f"`split` makes the data of {listed(both)}. Remove their `data`.")
         if unknown := job.sites.keys() - tables.keys() - files.keys():
@@ -48,12 +56,21 @@ def gather(job: Job, base: Path, datasets: Path | None, work: Path) -> Materials
         shutil.rmtree(work / "pooled", ignore_errors=True)
     for name, path in files.items():
         _entry(plain, name)["data"] = path.name
+    sources = {}
+    for number, (name, source) in enumerate(sorted(job.sources.items()), start=1):
+        # Copies, so that their names differ and a resumed run finds them unchanged.
+        work.mkdir(parents=True, exist_ok=True)
+        with blaming(f"source {name}"):
+            sources[name] = Path(
+                shutil.copyfile(newest_model_in(base / source.path), work / f"source-{number}.safetensors")
+            )
+        plain["sources"][name]["weights" if source.is_bare else "run"] = sources[name].name
     try:
         whole = Job.model_validate(plain)
     except ValidationError as error:
         raise InputError(explain(error)) from error
     whole.check_whole()
-    return Materials(whole, files)
+    return Materials(whole, files, sources)
 
 
 def write_job(materials: Materials, folder: Path) -> Path:
@@ -64,7 +81,7 @@ def write_job(materials: Materials, folder: Path) -> Path:
     return folder / "job.yaml"
 
 
-def _cut(table: Table, job: Job, split: Split) -> dict[str, Table]:
+def _cut(table: Table, job: Job, split: Split, test: Table | None) -> dict[str, Table]:
     if split.kind != job.kind:
         raise InputError(f"`split` with `by: {split.by}` suits a {split.kind} job, and this one is {job.kind}.")
     draws = seeds.generator(job.seed, "split")
@@ -75,7 +92,12 @@ def _cut(table: Table, job: Job, split: Split) -> dict[str, Table]:
     for name in job.columns or {}:
         table.column(name, "columns")
     table = replace(table, cells=table.cells.drop(columns=dropped))
-    return CUTS[split.by](table.take(np.sort(draws.permutation(len(table))[:count])), job, split, draws)
+    table = table.take(np.sort(draws.permutation(len(table))[:count]))
+    return (
+        overlap.by_overlap(table, job, split, draws, test)
+        if split.by == "overlap"
+        else CUTS[split.by](table, job, split, draws)
+    )
 
 
 def _hand_down(plain: dict[str, Any], tables: dict[str, Table], job: Job) -> None:
@@ -84,7 +106,7 @@ def _hand_down(plain: dict[str, Any], tables: dict[str, Table], job: Job) -> Non
     pooled_only = {key: plain.pop(key) for key in ("header", "sheet", "drop") if key in plain}
     for name in job.parties.keys() - tables.keys():
         _entry(plain, name).update(pooled_only | _entry(plain, name))
-    if job.kind == "vertical":
+    if job.kind != "horizontal":
         declared = plain.pop("columns", {})
         for name, table in tables.items():
             own = {column: spec for column, spec in declared.items() if table.has(column)}

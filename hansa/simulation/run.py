@@ -23,6 +23,7 @@ from hansa_server.store import UNFINISHED, RunRecord, Store
 _BASELINES = {
     "vertical": "hansa.simulation.vertical_baselines:baselines",
     "horizontal": "hansa.simulation.horizontal_baselines:baselines",
+    "transfer": "hansa.simulation.transfer_baselines:baselines",
 }
 
 

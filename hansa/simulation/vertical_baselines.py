@@ -10,6 +10,7 @@ from hansa_common.arrays import Array
 from hansa_common.data.encoding import Encoding
 from hansa_common.data.files import read_table
 from hansa_common.data.ids import read_ids
+from hansa_common.data.table import Table
 from hansa_common.home.run_folder import RunFolder
 from hansa_common.job.job import Job
 from hansa_common.job.parties import COORDINATOR
@@ -17,29 +18,36 @@ from hansa_common.learning.metrics import Metrics
 from hansa_server.monitor import Monitor
 from hansa_server.store import Store
 from hansa_server.vertical.baselines import train_alone
-from hansa_server.vertical.cohort import Cohort, form_cohort, read_candidates
+from hansa_server.vertical.cohort import Candidates, Cohort, form_cohort, read_candidates
 
 
-def joined_features(job: Job, workspace: Workspace, run: str) -> tuple[Cohort, dict[str, Array]]:
-    """The rows of a vertical run, by a plain join, and each party's encoded features for them."""
+def join(job: Job, workspace: Workspace) -> tuple[Candidates, dict[str, Table], dict[str, Array]]:
+    """A plain join: each site's table, and each of the coordinator's rows' place in it, or -1."""
     files = workspace.files()
     candidates = read_candidates(files[COORDINATOR], job)
     tables, places = {}, {}
     for site in sorted(job.sites):
         party = job.party(site)
-        tables[site] = read_table(files[site], party, party.id_columns)
+        tables[site] = replace(read_table(files[site], party, party.id_columns), cellwise=job.guarantees_privacy)
         ids = read_ids(tables[site], party).to_numpy(object)
-        places[site] = (
-            pd.Series(np.flatnonzero(ids != ""), ids[ids != ""]).reindex(candidates.ids, fill_value=-1).to_numpy()
-        )
+        rows = pd.Series(np.flatnonzero(ids != ""), ids[ids != ""])
+        places[site] = rows.reindex(candidates.ids, fill_value=-1).to_numpy()
+    return candidates, tables, places
+
+
+def features_of(site: str, table: Table, workspace: Workspace, run: str) -> Array:
+    return Encoding.model_validate(RunFolder(workspace.home(site), run).load()["encoding"]).apply(table)
+
+
+def joined_features(job: Job, workspace: Workspace, run: str) -> tuple[Cohort, dict[str, Array]]:
+    """The rows of a vertical run, and each party's encoded features for them."""
+    candidates, tables, places = join(job, workspace)
     matched = np.flatnonzero(np.logical_and.reduce([found >= 0 for found in places.values()]))
     cohort = form_cohort(candidates.table.take(matched), job, Store(workspace.home(COORDINATOR)).ledger).unrandomised()
-    features = {} if cohort.x is None else {COORDINATOR: cohort.x}
-    for site, table in tables.items():
-        encoding = Encoding.model_validate(RunFolder(workspace.home(site), run).load()["encoding"])
-        rows = replace(table, cellwise=job.guarantees_privacy).take(places[site][matched])
-        features[site] = encoding.apply(rows)
-    return cohort, features
+    features = {
+        site: features_of(site, table.take(places[site][matched]), workspace, run) for site, table in tables.items()
+    }
+    return cohort, ({} if cohort.x is None else {COORDINATOR: cohort.x}) | features
 
 
 def baselines(job: Job, workspace: Workspace, run: str) -> dict[str, Metrics]:

@@ -16,7 +16,7 @@ from hansa_common.wire.address import Address
 
 class Tenant(BaseModel):
     home: Path
-    file: Path | None = None
+    files: list[Path]
     invitation: Invitation | None = None
 
 
@@ -28,8 +28,7 @@ class Orders(BaseModel):
 
     def listing(self, party: str) -> Listing:
         # A file that has gone is named when a job asks for it.
-        file = self.parties[party].file
-        return Listing([file] if file and file.is_file() else [], self.factories)
+        return Listing([file for file in self.parties[party].files if file.is_file()], self.factories)
 
 
 def host(orders: Orders, stop: threading.Event) -> None:

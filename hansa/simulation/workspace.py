@@ -86,6 +86,7 @@ class Workspace:
 
     def _describe(self, materials: Materials, code: Path) -> Manifest:
         sha256 = {f"{party}'s file {path.name}": file_sha256(path) for party, path in materials.files.items()}
+        sha256 |= {f"the source {name}": file_sha256(path) for name, path in materials.sources.items()}
         _find_code_in(code)
         for factory in materials.job.factories:
             for path in _sources(factory.partition(":")[0].partition(".")[0], code):

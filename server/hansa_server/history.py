@@ -34,6 +34,10 @@ class History:
             self.kept, self.best_loss = self.steps, loss
         return self.kept == self.steps
 
+    def restart_stopping(self, loss: float | None) -> None:
+        """Training goes on from one of the models tried so far, whose loss this is."""
+        self.kept, self.improved, self.best_loss = self.steps, self.steps, loss
+
     def is_over(self, schedule: Schedule) -> bool:
         return bool(self.diverged) or self.steps >= self.expected_end(schedule)
 

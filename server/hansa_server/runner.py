@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 _ALGORITHMS = {
     ("vertical", False): "hansa_server.vertical.training:train",
     ("vertical", True): "hansa_server.vertical.private_training:train",
+    ("transfer", False): "hansa_server.transfer.training:train",
+    ("transfer", True): "hansa_server.transfer.private_training:train",
     ("horizontal", False): "hansa_server.horizontal.training:train",
     ("horizontal", True): "hansa_server.horizontal.training:train",
 }

@@ -36,7 +36,8 @@ class Memory:
 
     def listing(self, party):
         data = self.job.party(party).data
-        return Listing([self.folder / data] if data else [], self.job.factories)
+        sources = [self.folder / source.path for source in self.job.sources.values() if party == "coordinator"]
+        return Listing(sources + ([self.folder / data] if data else []), self.job.factories)
 
     def new_site(self, name):
         return Site(

@@ -159,6 +159,8 @@ def _transformed(x: Array, steps: Sequence[Transform], table: Table) -> Array:
             x = _cast(x, np.dtype(step.cast), table)
         elif step.scale is not None:
             x = np.multiply(x, step.scale, dtype=np.result_type(x, np.float32))
+        elif step.shift is not None:
+            x = np.add(x, step.shift, dtype=np.result_type(x, np.float32))
     return x
 
 

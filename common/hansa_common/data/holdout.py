@@ -38,7 +38,7 @@ def divide(table: Table, job: Job, party: str) -> Parts:
     else:
         test = _draw(everything, groups, job.test_fraction, draws)
     rest = np.setdiff1d(everything, test)
-    validation = _draw(rest, groups, job.validation_fraction if job.stops_early else 0, draws)
+    validation = _draw(rest, groups, job.validation_fraction if job.needs_validation else 0, draws)
     return Parts(np.setdiff1d(rest, validation), validation, test)
 
 
@@ -47,6 +47,8 @@ def groups_of(table: Table, job: Job) -> Array:
     if job.group is None:
         return np.arange(len(table))
     cells = table.column(job.group, "group")
+    if table.cellwise:  # an error would give a row away, so rows without a group count as one person
+        return np.asarray(pd.factorize(level_keys(cells), sort=True)[0])
     if (cells == "").any():
         raise InputError(
             f'{table.file}, line {cells.index[cells == ""].min()}: the `group` column "{job.group}" is empty, '

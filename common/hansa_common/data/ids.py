@@ -43,6 +43,8 @@ def read_ids(table: Table, party: Party) -> pd.Series:
 def unique_ids(table: Table, party: Party) -> pd.Series:
     ids = read_ids(table, party)
     repeated = ids[ids.duplicated(keep=False) & (ids != "")]
+    if len(repeated) and table.cellwise:  # under a guarantee, not even their number leaves
+        raise InputError(f"{table.file} has duplicate ids. Keep one row for each id.")
     if len(repeated):
         lines = listed(repeated.index[repeated == repeated.iloc[0]], 4)
         raise InputError(

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
+from pydantic import Field, PositiveFloat, model_validator
 
 from hansa_common import limits
 from hansa_common.arrays import Array
@@ -22,8 +22,14 @@ class Target(Schema):
     task: Task
     classes: list[str] = Field(default_factory=list)  # of two, the positive one is last
     mean: float = 0
-    deviation: float = 1
+    deviation: PositiveFloat = 1
     redrawn: float = 0  # under label privacy, the share of the labels to train on that were drawn at random
+
+    @model_validator(mode="after")
+    def _classes_fit_task(self) -> "Target":
+        if not (2 <= len(self.classes) <= limits.CLASSES if self.task == "classification" else not self.classes):
+            raise ValueError(f"a classification has 2 to {limits.CLASSES} classes, and a regression none.")
+        return self
 
     @property
     def outputs(self) -> int:

@@ -92,3 +92,19 @@ class RunFolder:
         except SafetensorError:
             log.warning("run %s: checkpoint %d is damaged, and is passed over", self.run, step)
             return False
+
+
+def newest_model_in(path: Path) -> Path:
+    """A model's file, from the file itself, a run's folder, a home, or a simulation's folder."""
+    found = (
+        [path]
+        if path.is_file()
+        else [
+            file
+            for inner in ("", "runs/*/", "homes/coordinator/runs/*/")
+            for file in path.glob(f"{inner}model.safetensors")
+        ]
+    )
+    if not found:
+        raise InputError(f"{path.name} holds no model. Give the --out of a finished `hansa run`, or a party's home.")
+    return max(found, key=lambda file: file.stat().st_mtime)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from hansa_common.job.training import ONLY_FOR_EPOCHS, ONLY_FOR_ROUNDS
+from hansa_common.job.training import ONLY_FOR_EPOCHS, ONLY_FOR_ROUNDS, PRIVATE_ROUNDS
 
 if TYPE_CHECKING:
     from hansa_common.job.job import Job
@@ -13,15 +13,31 @@ def conflicts(job: "Job") -> Iterator[str]:
     yield from _with_kind(job)
     if job.privacy:
         yield from _with_privacy(job)
+    if job.sources:
+        yield from _with_sources(job)
+    splitting = [name for name in (job.group, job.test.column if job.test else None) if name]
+    if job.label_privacy and any(_letters(name) == _letters(job.label) for name in splitting):
+        yield "sites see how the rows are split, so under `label_privacy` neither `group` nor `test` may use the label."
     if job.label_privacy and job.task == "regression":
         yield "`label_privacy` flips classes, and a number has none. Make classes with `label_above`."
     if job.gradient_privacy and job.stops_early and not job.guarantees_privacy:
         yield "`gradient_privacy` is spent in every epoch, so fix their number with `train.epochs`."
 
 
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))
+
+
 def _with_kind(job: "Job") -> Iterator[str]:
     horizontal = job.kind == "horizontal"
-    unsuited = ["head", "combine", "label_privacy", "gradient_privacy"] if horizontal else ["score_local_models"]
+    unsuited = (
+        ["head", "combine", "label_privacy", "gradient_privacy"]
+        if horizontal
+        else ["score_local_models", "sources", "selection"]
+    )
+    unsuited += (
+        ["combine", "gradient_privacy"] if job.kind == "transfer" else ["target", "few_labels", "train.alignment"]
+    )
     unsuited += [f"train.{key}" for key in (ONLY_FOR_EPOCHS if horizontal else ONLY_FOR_ROUNDS)]
     for key in (*job.changed(), *(f"train.{key}" for key in job.train.changed())):
         if key in unsuited:
@@ -37,7 +53,7 @@ def _with_privacy(job: "Job") -> Iterator[str]:
     assert privacy
     if privacy.mechanism == ("randomised_response" if horizontal else "dp_sgd"):
         yield f"`mechanism: {privacy.mechanism}` does not suit a {job.kind} job. Leave it out for the default."
-    if horizontal and (privacy.per_release or privacy.encoder == "frozen"):
+    if job.kind != "vertical" and (privacy.per_release or privacy.encoder == "frozen"):
         yield "`per_release` and `encoder` are for vertical jobs."
     if privacy.per_release and job.stops_early:
         yield "`per_release` is spent in every epoch, so fix their number with `train.epochs`."
@@ -47,3 +63,12 @@ def _with_privacy(job: "Job") -> Iterator[str]:
                 yield "batchnorm mixes the rows of a batch, which breaks `privacy`. Use groupnorm or layernorm."
     if job.protects_whole_sites and job.train.strategy.name == "scaffold":
         yield "scaffold sends a control variate that noise on the update does not cover. Use fedprox, or dp_sgd."
+
+
+def _with_sources(job: "Job") -> Iterator[str]:
+    if job.train.strategy.name == "scaffold":
+        yield "scaffold keeps state for one model, and `sources` tries two. Use fedprox."
+    if job.protects_whole_sites:
+        yield "noise on whole updates cannot cover the trial of `sources`. Use dp_sgd."
+    if (job.train.rounds or PRIVATE_ROUNDS) <= job.selection.rounds:
+        yield f"choosing among `sources` takes {job.selection.rounds} rounds, which count. Raise `train.rounds`."

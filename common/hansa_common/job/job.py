@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from hansa_common import limits
 from hansa_common.errors import InputError
@@ -11,6 +11,7 @@ from hansa_common.job.models import Factory, Model
 from hansa_common.job.parties import COORDINATOR, Party, Reading, SiteName
 from hansa_common.job.privacy import GradientPrivacy, LabelPrivacy, Privacy
 from hansa_common.job.schema import AnyCase, Fraction, Names, Schema
+from hansa_common.job.selection import Selection, Source
 from hansa_common.job.split import Split
 from hansa_common.job.training import Train
 
@@ -32,7 +33,7 @@ class HoldOut(Schema):
 
 
 class Job(Reading):
-    kind: Annotated[Literal["vertical", "horizontal"], AnyCase]
+    kind: Annotated[Literal["vertical", "horizontal", "transfer"], AnyCase]
     seed: int = 0
     label: str = "y"
     coordinator: Party | None = None
@@ -52,6 +53,10 @@ class Job(Reading):
     head: Model | None = None
     combine: Annotated[Literal["concat", "sum"], AnyCase] = "concat"
     train: Train = Train()
+    target: str | None = None
+    few_labels: PositiveInt | None = None
+    sources: Annotated[dict[str, Source], Field(max_length=100)] = Field(default_factory=dict)
+    selection: Selection = Selection()
     privacy: Privacy | None = None
     label_privacy: LabelPrivacy | None = None
     gradient_privacy: GradientPrivacy | None = None
@@ -68,10 +73,10 @@ class Job(Reading):
             raise ValueError("`test` and `test_fraction` both choose the test rows. Keep one.")
         if self.task == "regression" and (self.classes or self.positive or self.label_above is not None):
             raise ValueError("`classes`, `positive` and `label_above` are for classification, not regression.")
-        if self.stops_early and not self.validation_fraction:
+        if self.needs_validation and not self.validation_fraction:
             raise ValueError(
-                "stopping early needs validation rows. Raise `validation_fraction`, or fix the length of "
-                "training under `train`."
+                "stopping early, or choosing a setting, needs validation rows. Raise `validation_fraction`, or fix "
+                "the length of training and any `alignment` under `train`."
             )
         for reason in conflicts(self):
             raise ValueError(reason)
@@ -90,11 +95,15 @@ class Job(Reading):
         sampled = self.train.sites_per_round or len(self.sites)
         if not (self.train.quorum or 0) <= sampled <= len(self.sites):
             raise InputError(f"`quorum` cannot exceed `sites_per_round`, nor either the job's {len(self.sites)} sites.")
-        if self.kind == "vertical" and self.coordinator is None:
-            raise InputError("a vertical job needs `coordinator`, with the file that holds the ids and labels.")
-        if self.kind == "vertical" and (self.drop or self.columns or self.header):
+        if self.kind == "transfer" and (self.target not in self.sites or len(self.sites) < 2):
             raise InputError(
-                "parties to a vertical job have different columns. Put `drop`, `columns` and `header` under "
+                "a transfer job needs `target`, which names one of its sites, and at least one other site."
+            )
+        if self.kind != "horizontal" and self.coordinator is None:
+            raise InputError(f"a {self.kind} job needs `coordinator`, with the file that holds the ids and labels.")
+        if self.kind != "horizontal" and (self.drop or self.columns or self.header):
+            raise InputError(
+                f"parties to a {self.kind} job have different columns. Put `drop`, `columns` and `header` under "
                 "the party that they are for."
             )
 
@@ -102,6 +111,11 @@ class Job(Reading):
     def stops_early(self) -> bool:
         fixed_by_privacy = self.kind == "horizontal" and self.privacy is not None
         return self.train.epochs is None and self.train.rounds is None and not fixed_by_privacy
+
+    @property
+    def needs_validation(self) -> bool:
+        picks_alignment = self.kind == "transfer" and self.train.alignment is None and not self.privacy
+        return self.stops_early or picks_alignment or bool(self.sources)
 
     @property
     def guarantees_privacy(self) -> bool:
@@ -146,13 +160,16 @@ class Job(Reading):
 
     @property
     def factories(self) -> list[str]:
-        models = [self.model, self.head, *(party.model for party in self.parties.values())]
+        models = [self.model, self.head, *(holder.model for holder in self.parties.values())]
+        models += [source.model for source in self.sources.values()]
         return sorted({model.factory for model in models if isinstance(model, Factory)})
 
     def for_site(self, name: str) -> "Job":
         """What one site is told: nothing of other parties' files, nor of labels that it does not hold."""
         hidden = ["coordinator"]
         if self.kind != "horizontal":
-            hidden += ["label", "task", "classes", "positive", "label_above", "test", "head"]
+            hidden += ["label", "task", "classes", "positive", "label_above", "test"]
+            hidden += ["head"] * (name != self.target)
         defaults = {key: Job.model_fields[key].default for key in hidden}
-        return self.model_copy(update=defaults | {"sites": {name: self.sites[name]}})
+        unnamed = {source: Source(run="elsewhere") for source in self.sources}
+        return self.model_copy(update=defaults | {"sites": {name: self.sites[name]}, "sources": unnamed})

@@ -65,6 +65,7 @@ class Transform(Schema):
     reshape: Annotated[list[Size], Field(min_length=1, max_length=3)] | None = None
     cast: Literal["uint8", "int32", "int64", "float16", "float32", "float64"] | None = None
     scale: Annotated[float, BeforeValidator(_factor)] | None = None
+    shift: float | None = None
     normalise: bool | None = None
 
     @classmethod
@@ -74,7 +75,7 @@ class Transform(Schema):
     @model_validator(mode="after")
     def _one_step(self) -> "Transform":
         if sum(value is not None for _, value in self) != 1:
-            raise ValueError("each step is one of reshape, cast, scale and normalise.")
+            raise ValueError("each step is one of reshape, cast, scale, shift and normalise.")
         return self
 
 

@@ -13,13 +13,19 @@ _NEEDS = {
     "dirichlet": ("sites",),
     "column": ("column",),
     "columns": ("columns",),
+    "overlap": ("source_rows", "target_rows", "shared_rows"),
 }
-_MAY_HAVE = {"labels": ("labels_per_site",), "dirichlet": ("alpha",), "columns": ("unmatched",)}
+_MAY_HAVE = {
+    "labels": ("labels_per_site",),
+    "dirichlet": ("alpha",),
+    "columns": ("unmatched",),
+    "overlap": ("columns", "stride", "test_rows", "test_data"),
+}
 
 
 class Split(Schema):
     data: str
-    by: Annotated[Literal["iid", "labels", "dirichlet", "column", "columns"], AnyCase] = "iid"
+    by: Annotated[Literal["iid", "labels", "dirichlet", "column", "columns", "overlap"], AnyCase] = "iid"
     rows: PositiveInt | None = None
     fraction: Share | None = None
 
@@ -29,6 +35,12 @@ class Split(Schema):
     column: str | None = None
     columns: dict[str, Names] | None = None
     unmatched: Fraction | None = None
+    source_rows: PositiveInt | None = None
+    target_rows: PositiveInt | None = None
+    shared_rows: PositiveInt | None = None
+    stride: PositiveInt | None = None
+    test_rows: PositiveInt | None = None
+    test_data: str | None = None
 
     @model_validator(mode="after")
     def _complete(self) -> "Split":
@@ -45,4 +57,4 @@ class Split(Schema):
     @property
     def kind(self) -> str:
         """The kind of job that this way of cutting suits."""
-        return {"columns": "vertical"}.get(self.by, "horizontal")
+        return {"columns": "vertical", "overlap": "transfer"}.get(self.by, "horizontal")

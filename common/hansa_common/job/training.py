@@ -16,6 +16,7 @@ _SETTINGS = {
     "median": (),
     "trimmed_mean": ("trim",),
 }
+PRIVATE_ROUNDS = 40
 ONLY_FOR_ROUNDS = ("rounds", "local_epochs", "strategy", "sites_per_round", "quorum", "deadline_seconds")
 ONLY_FOR_EPOCHS = ("epochs", "local_steps")
 
@@ -54,6 +55,8 @@ class Train(Schema):
     momentum: Fraction = 0
     weight_decay: NonNegativeFloat | None = None
     local_steps: Annotated[int, Field(gt=0, le=1000)] = 1
+
+    alignment: NonNegativeFloat | None = None
 
     local_epochs: Annotated[int, Field(gt=0, le=1000)] = 1
     strategy: Strategy = Strategy()

@@ -26,6 +26,11 @@ class Encoder:
         self._passes = 0
         self._awaiting: tuple[Array, torch.Tensor] | None = None
         self.kept = weights_of(self.network)
+        self._first = self._learner.state()
+
+    def restart(self) -> None:
+        self._learner.restore(self._first)
+        self._passes = 0
 
     def encode(self, request: Encode) -> Array | None:
         if request.gradient_rows is not None and request.gradients is not None:

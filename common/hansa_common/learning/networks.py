@@ -65,11 +65,11 @@ def _build(model: Model | None, shape: Shape, outputs: int, listing: Listing, se
     with seeded(seed):
         if isinstance(model, Factory):
             return _from_factory(model.factory, shape, outputs, listing)
-        layers = model if isinstance(model, list) else _default_layers(model, shape, outputs)
+        layers = model if isinstance(model, list) else default_layers(model, shape, outputs)
         return _assemble(layers, shape)
 
 
-def _default_layers(model: Mlp | None, shape: Shape, outputs: int) -> list[Layer]:
+def default_layers(model: Mlp | None, shape: Shape, outputs: int) -> list[Layer]:
     if model is None and len(shape) == 3 and min(shape[1:]) >= 4:
         body = _SMALL_CNN
     else:

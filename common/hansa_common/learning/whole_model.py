@@ -1,7 +1,10 @@
 """A network from a row to its prediction, with all that is needed to use it."""
 
+import functools
 from dataclasses import dataclass
 
+import numpy as np
+from pydantic import TypeAdapter
 from torch import nn
 
 from hansa_common import seeds
@@ -12,9 +15,18 @@ from hansa_common.data.labels import Target
 from hansa_common.errors import InputError
 from hansa_common.home.state_file import State
 from hansa_common.job.job import Job
-from hansa_common.job.models import Mlp
+from hansa_common.job.models import Mlp, Model
 from hansa_common.learning.metrics import Tally, tally
-from hansa_common.learning.networks import build_predictor, infer, load_weights, weights_of
+from hansa_common.learning.networks import (
+    EMBEDDING,
+    build_encoder,
+    build_predictor,
+    default_head,
+    default_layers,
+    infer,
+    load_weights,
+    weights_of,
+)
 from hansa_common.learning.objective import predictions_of
 from hansa_common.listing import Listing
 
@@ -27,20 +39,46 @@ class WholeModel:
     network: nn.Module
 
     @classmethod
-    def build(cls, job: Job, encoding: Encoding, target: Target, listing: Listing) -> "WholeModel":
+    def build(
+        cls, job: Job, encoding: Encoding, target: Target, listing: Listing, model: Model | None = None
+    ) -> "WholeModel":
         """Every party gets the same first weights, so those that are frozen need never travel."""
-        seed = seeds.derive(job.seed, "model")
-        shape = encoding.input_shape()
-        # Noise is added to every parameter, so a private model of a table has few by default.
-        model = job.model or (Mlp(hidden=[]) if job.privacy and len(shape) == 1 else None)
-        return cls(job, encoding, target, build_predictor(model, shape, target.outputs, listing, seed))
+        job = job.model_copy(update={"model": model or job.model or default_model(job, encoding, target.outputs)})
+        network = build_predictor(
+            job.model, encoding.input_shape(), target.outputs, listing, seeds.derive(job.seed, "model")
+        )
+        return cls(job, encoding, target, network)
 
     @classmethod
     def from_state(cls, state: State, listing: Listing) -> "WholeModel":
         job, encoding = Job.model_validate(state["job"]), Encoding.model_validate(state["encoding"])
-        model = cls.build(job, encoding, Target.model_validate(state["target"]), listing)
-        load_weights(model.network, state["weights"])
-        return model
+        target = Target.model_validate(state["target"])
+        if job.kind == "horizontal":
+            model = cls.build(job, encoding, target, listing)
+            load_weights(model.network, state["weights"])
+            return model
+        own = job.party(job.target or "").model
+        private = own or Mlp(hidden=[]), state.get("outputs", 0)
+        spec, width = private if job.privacy else (own, EMBEDDING)
+        encoder, width = build_encoder(spec, encoding.input_shape(), listing, 0, width)
+        head = build_predictor(job.head or default_head([own]), (width,), target.outputs, listing, 0)
+        load_weights(encoder, state["weights"])
+        load_weights(head, state["head"])
+        return cls(job, encoding, target, nn.Sequential(encoder, head))
+
+    def architecture(self) -> str:
+        return _architectures().dump_json(self.job.model, exclude_none=True).decode()
+
+    def frozen(self) -> Weights:
+        shared = self.shared()
+        return {name: tensor.numpy() for name, tensor in self.network.state_dict().items() if name not in shared}
+
+    def represent(self, x: Array) -> Array:
+        """What the last linear layer reads."""
+        last, seen = [module for module in self.network.modules() if isinstance(module, nn.Linear)][-1], []
+        with last.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].flatten(1).numpy())):
+            infer(self.network, x)
+        return np.asarray(np.nan_to_num(np.concatenate(seen)))
 
     def state(self) -> State:
         return {"job": self.job, "encoding": self.encoding, "target": self.target, "weights": weights_of(self.network)}
@@ -68,3 +106,18 @@ class WholeModel:
 
     def tally(self, examples: Examples, *, binned: bool = False) -> Tally:
         return tally(self.predict(examples.x), examples.labels, self.target, binned=binned)
+
+
+def default_model(job: Job, encoding: Encoding, outputs: int) -> Model:
+    """Noise is added to every parameter, so a private model of a table has few by default."""
+    shape = encoding.input_shape()
+    return default_layers(Mlp(hidden=[]) if job.privacy and len(shape) == 1 else None, shape, outputs)
+
+
+def parse_architecture(text: str) -> Model | None:
+    return _architectures().validate_json(text) if text else None
+
+
+@functools.cache
+def _architectures() -> TypeAdapter[Model | None]:
+    return TypeAdapter(Model | None)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from hansa_common.job.job import Job
 from hansa_common.job.privacy import Privacy
-from hansa_common.privacy.mechanisms import ClippedGaussian, Gaussian, Laplace
+from hansa_common.job.training import PRIVATE_ROUNDS
+from hansa_common.privacy.mechanisms import ClippedGaussian, Gaussian, Laplace, RandomisedResponse
 
-PRIVATE_ROUNDS = 40
 _FITTING = 1 / 3  # of a training row's epsilon in a vertical job. The rest pays for its release
 
 
@@ -47,6 +47,13 @@ class Budget:
     def evaluation(self) -> Gaussian:
         """Test rows train nothing, so they spend the whole budget on being counted once."""
         return self._gaussian(self.privacy.epsilon)
+
+    def vote(self, candidates: int) -> RandomisedResponse:
+        """Validation rows train nothing. They spend half of the budget on the vote, and half on the two trials."""
+        return RandomisedResponse(self.privacy.epsilon / 2, candidates)
+
+    def trial(self) -> Gaussian:
+        return self._gaussian(self.privacy.epsilon / 2).part(1 / 2)
 
     def release_epsilon(self, fitted_on: bool) -> float:
         return self.privacy.epsilon - (self.fitting_epsilon if fitted_on else 0)

@@ -53,8 +53,10 @@ class Ledger:
         return [dict(row) for row in self.database.execute("SELECT * FROM spending ORDER BY rowid")]
 
     def spent(self, dataset: str, files: Collection[str]) -> tuple[float, float]:
-        """An unclaimed file could be any data set renamed, so it answers for all that the home has spent."""
-        counted = [row for row in self.charges() if not dataset or row["dataset"] == dataset or row["file"] in files]
+        """An unclaimed file could be any data set renamed, so each answers for what the other has spent."""
+        counted = [
+            row for row in self.charges() if not dataset or row["dataset"] in ("", dataset) or row["file"] in files
+        ]
         return sum(row["epsilon"] for row in counted), sum(row["delta"] for row in counted)
 
     def reserve(self, charge: Charge) -> None:

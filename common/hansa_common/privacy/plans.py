@@ -19,6 +19,11 @@ CONTROL = (
 
 
 def site_plan(job: Job) -> Plan:
+    vote = "one vote for a pretrained model" + (", under randomised response" if job.privacy else "")
+    return _site_plan(job) | ({messages.Ballot: vote} if job.sources else {})
+
+
+def _site_plan(job: Job) -> Plan:
     if job.kind == "horizontal" and job.guarantees_privacy:
         return {
             messages.Outline: "its columns' names, and a noised number of rows",
@@ -74,9 +79,11 @@ def coordinator_plan(job: Job, predicting: bool) -> Plan:
         encoding: Plan = dict.fromkeys(
             (messages.ListLevels, messages.Census, messages.Measure, messages.Agree), "the sites' combined encoding"
         )
+        encoding[messages.Vote] = "the pretrained models"
         return encoding | dict.fromkeys((messages.Train, messages.Evaluate, messages.Deliver), "the global model")
     return {
         messages.Match: "blinded ids",
+        messages.Head: "the head, to the target of a transfer job",
         messages.Align: "which of a site's rows are used",
         messages.Encode: "which rows to embed" if predicting else "batches of rows, and their gradients",
     }

@@ -37,6 +37,13 @@ class Rules(Schema):
             raise refusal("it protects each person, not each row", f"Add `group: {self.group}` to the job.")
         if self.id and job.kind != "horizontal" and [*map(column_key, party.id_columns)] != [*map(column_key, self.id)]:
             raise refusal(f"it allows matching only on {listed(self.id)}", "Correct the site's `id`.")
+        if self.max_epsilon is not None:
+            # Ids and groups are outside epsilon, so a job must not pass another column off as one.
+            ids = [*map(column_key, party.id_columns)] * (job.kind != "horizontal")
+            if len(ids) > 1 and not self.id:
+                raise refusal("with a cap, an id of several columns must be the policy's own `id`")
+            if job.group and not self.group and column_key(job.group) not in ids:
+                raise refusal("with a cap, `group` must be the policy's own `group`")
         if party.header and (self.columns is not None or self.id or self.group):
             raise refusal("it names columns, which `header` would rename", "Give the file a header row instead.")
 
@@ -69,6 +76,11 @@ class Policy(Rules):
                 return name, self.model_copy(
                     update={key: getattr(own, key) for key in own.model_fields_set - {"files"}}
                 )
+        if self.max_epsilon is None and any(dataset.max_epsilon is not None for dataset in self.datasets.values()):
+            raise refusal(
+                f"{file_name(file)} is in no data set, so it would escape their caps",
+                "The site's operator can list it under `datasets`, or set `max_epsilon` at the top.",
+            )
         return "", self
 
     def files_of(self, dataset: str) -> list[str]:

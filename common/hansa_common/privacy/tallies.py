@@ -19,7 +19,7 @@ def noisy_tally(predictions: Array, labels: Array, target: Target, noise: Gaussi
     predictions = np.nan_to_num(predictions)
     if target.task == "regression":
         truth, guess = (
-            np.clip((v - target.mean) / target.deviation, -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+            np.clip(np.nan_to_num((v - target.mean) / target.deviation), -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
             for v in (labels, predictions)
         )
         bounds = np.array([1, _MOST_LOSS, _MOST_DEVIATIONS, _MOST_DEVIATIONS**2])

@@ -27,7 +27,7 @@ class Frame(_message.Message):
     def __init__(self, header: _Optional[_Union[Header, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
 
 class Header(_message.Message):
-    __slots__ = ("run", "sequence", "payload_bytes", "done", "failure", "open", "opened", "close", "match", "matched", "align", "aligned", "encode", "embeddings", "save", "restore", "finish", "survey", "outline", "list_levels", "levels", "measure", "sums", "agree", "train", "update", "evaluate", "scores", "deliver", "census", "noisy_counts")
+    __slots__ = ("run", "sequence", "payload_bytes", "done", "failure", "open", "opened", "close", "match", "matched", "align", "aligned", "encode", "embeddings", "save", "restore", "finish", "head", "survey", "outline", "list_levels", "levels", "measure", "sums", "agree", "train", "update", "evaluate", "scores", "deliver", "census", "noisy_counts", "vote", "ballot")
     RUN_FIELD_NUMBER: _ClassVar[int]
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     PAYLOAD_BYTES_FIELD_NUMBER: _ClassVar[int]
@@ -45,6 +45,7 @@ class Header(_message.Message):
     SAVE_FIELD_NUMBER: _ClassVar[int]
     RESTORE_FIELD_NUMBER: _ClassVar[int]
     FINISH_FIELD_NUMBER: _ClassVar[int]
+    HEAD_FIELD_NUMBER: _ClassVar[int]
     SURVEY_FIELD_NUMBER: _ClassVar[int]
     OUTLINE_FIELD_NUMBER: _ClassVar[int]
     LIST_LEVELS_FIELD_NUMBER: _ClassVar[int]
@@ -59,6 +60,8 @@ class Header(_message.Message):
     DELIVER_FIELD_NUMBER: _ClassVar[int]
     CENSUS_FIELD_NUMBER: _ClassVar[int]
     NOISY_COUNTS_FIELD_NUMBER: _ClassVar[int]
+    VOTE_FIELD_NUMBER: _ClassVar[int]
+    BALLOT_FIELD_NUMBER: _ClassVar[int]
     run: str
     sequence: int
     payload_bytes: int
@@ -76,6 +79,7 @@ class Header(_message.Message):
     save: Save
     restore: Restore
     finish: Finish
+    head: Head
     survey: Survey
     outline: Outline
     list_levels: ListLevels
@@ -90,7 +94,9 @@ class Header(_message.Message):
     deliver: Deliver
     census: Census
     noisy_counts: NoisyCounts
-    def __init__(self, run: _Optional[str] = ..., sequence: _Optional[int] = ..., payload_bytes: _Optional[int] = ..., done: _Optional[_Union[Done, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., open: _Optional[_Union[Open, _Mapping]] = ..., opened: _Optional[_Union[Opened, _Mapping]] = ..., close: _Optional[_Union[Close, _Mapping]] = ..., match: _Optional[_Union[Match, _Mapping]] = ..., matched: _Optional[_Union[Matched, _Mapping]] = ..., align: _Optional[_Union[Align, _Mapping]] = ..., aligned: _Optional[_Union[Aligned, _Mapping]] = ..., encode: _Optional[_Union[Encode, _Mapping]] = ..., embeddings: _Optional[_Union[Embeddings, _Mapping]] = ..., save: _Optional[_Union[Save, _Mapping]] = ..., restore: _Optional[_Union[Restore, _Mapping]] = ..., finish: _Optional[_Union[Finish, _Mapping]] = ..., survey: _Optional[_Union[Survey, _Mapping]] = ..., outline: _Optional[_Union[Outline, _Mapping]] = ..., list_levels: _Optional[_Union[ListLevels, _Mapping]] = ..., levels: _Optional[_Union[Levels, _Mapping]] = ..., measure: _Optional[_Union[Measure, _Mapping]] = ..., sums: _Optional[_Union[Sums, _Mapping]] = ..., agree: _Optional[_Union[Agree, _Mapping]] = ..., train: _Optional[_Union[Train, _Mapping]] = ..., update: _Optional[_Union[Update, _Mapping]] = ..., evaluate: _Optional[_Union[Evaluate, _Mapping]] = ..., scores: _Optional[_Union[Scores, _Mapping]] = ..., deliver: _Optional[_Union[Deliver, _Mapping]] = ..., census: _Optional[_Union[Census, _Mapping]] = ..., noisy_counts: _Optional[_Union[NoisyCounts, _Mapping]] = ...) -> None: ...
+    vote: Vote
+    ballot: Ballot
+    def __init__(self, run: _Optional[str] = ..., sequence: _Optional[int] = ..., payload_bytes: _Optional[int] = ..., done: _Optional[_Union[Done, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., open: _Optional[_Union[Open, _Mapping]] = ..., opened: _Optional[_Union[Opened, _Mapping]] = ..., close: _Optional[_Union[Close, _Mapping]] = ..., match: _Optional[_Union[Match, _Mapping]] = ..., matched: _Optional[_Union[Matched, _Mapping]] = ..., align: _Optional[_Union[Align, _Mapping]] = ..., aligned: _Optional[_Union[Aligned, _Mapping]] = ..., encode: _Optional[_Union[Encode, _Mapping]] = ..., embeddings: _Optional[_Union[Embeddings, _Mapping]] = ..., save: _Optional[_Union[Save, _Mapping]] = ..., restore: _Optional[_Union[Restore, _Mapping]] = ..., finish: _Optional[_Union[Finish, _Mapping]] = ..., head: _Optional[_Union[Head, _Mapping]] = ..., survey: _Optional[_Union[Survey, _Mapping]] = ..., outline: _Optional[_Union[Outline, _Mapping]] = ..., list_levels: _Optional[_Union[ListLevels, _Mapping]] = ..., levels: _Optional[_Union[Levels, _Mapping]] = ..., measure: _Optional[_Union[Measure, _Mapping]] = ..., sums: _Optional[_Union[Sums, _Mapping]] = ..., agree: _Optional[_Union[Agree, _Mapping]] = ..., train: _Optional[_Union[Train, _Mapping]] = ..., update: _Optional[_Union[Update, _Mapping]] = ..., evaluate: _Optional[_Union[Evaluate, _Mapping]] = ..., scores: _Optional[_Union[Scores, _Mapping]] = ..., deliver: _Optional[_Union[Deliver, _Mapping]] = ..., census: _Optional[_Union[Census, _Mapping]] = ..., noisy_counts: _Optional[_Union[NoisyCounts, _Mapping]] = ..., vote: _Optional[_Union[Vote, _Mapping]] = ..., ballot: _Optional[_Union[Ballot, _Mapping]] = ...) -> None: ...
 
 class Tensor(_message.Message):
     __slots__ = ("dtype", "shape", "offset")
@@ -189,12 +195,14 @@ class Embeddings(_message.Message):
     def __init__(self, values: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
 
 class Save(_message.Message):
-    __slots__ = ("step", "keep")
+    __slots__ = ("step", "keep", "restart")
     STEP_FIELD_NUMBER: _ClassVar[int]
     KEEP_FIELD_NUMBER: _ClassVar[int]
+    RESTART_FIELD_NUMBER: _ClassVar[int]
     step: int
     keep: bool
-    def __init__(self, step: _Optional[int] = ..., keep: _Optional[bool] = ...) -> None: ...
+    restart: bool
+    def __init__(self, step: _Optional[int] = ..., keep: _Optional[bool] = ..., restart: _Optional[bool] = ...) -> None: ...
 
 class Restore(_message.Message):
     __slots__ = ("step",)
@@ -205,6 +213,21 @@ class Restore(_message.Message):
 class Finish(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
+
+class Head(_message.Message):
+    __slots__ = ("weights", "target")
+    class WeightsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Tensor
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    weights: _containers.MessageMap[str, Tensor]
+    target: str
+    def __init__(self, weights: _Optional[_Mapping[str, Tensor]] = ..., target: _Optional[str] = ...) -> None: ...
 
 class Survey(_message.Message):
     __slots__ = ()
@@ -279,12 +302,23 @@ class Sums(_message.Message):
     def __init__(self, values: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
 
 class Agree(_message.Message):
-    __slots__ = ("encoding", "target")
+    __slots__ = ("encoding", "target", "model", "frozen")
+    class FrozenEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Tensor
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
     ENCODING_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    FROZEN_FIELD_NUMBER: _ClassVar[int]
     encoding: str
     target: str
-    def __init__(self, encoding: _Optional[str] = ..., target: _Optional[str] = ...) -> None: ...
+    model: str
+    frozen: _containers.MessageMap[str, Tensor]
+    def __init__(self, encoding: _Optional[str] = ..., target: _Optional[str] = ..., model: _Optional[str] = ..., frozen: _Optional[_Mapping[str, Tensor]] = ...) -> None: ...
 
 class Train(_message.Message):
     __slots__ = ("weights", "round", "control", "counted", "score")
@@ -327,7 +361,7 @@ class Update(_message.Message):
     def __init__(self, weights: _Optional[_Mapping[str, Tensor]] = ..., rows: _Optional[int] = ..., control: _Optional[_Union[Tensor, _Mapping]] = ..., scores: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
 
 class Evaluate(_message.Message):
-    __slots__ = ("weights",)
+    __slots__ = ("weights", "trial")
     class WeightsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -336,8 +370,10 @@ class Evaluate(_message.Message):
         value: Tensor
         def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
     WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    TRIAL_FIELD_NUMBER: _ClassVar[int]
     weights: _containers.MessageMap[str, Tensor]
-    def __init__(self, weights: _Optional[_Mapping[str, Tensor]] = ...) -> None: ...
+    trial: int
+    def __init__(self, weights: _Optional[_Mapping[str, Tensor]] = ..., trial: _Optional[int] = ...) -> None: ...
 
 class Scores(_message.Message):
     __slots__ = ("validation", "test")
@@ -375,3 +411,41 @@ class NoisyCounts(_message.Message):
     tokens: str
     bins: Tensor
     def __init__(self, tokens: _Optional[str] = ..., bins: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+
+class Vote(_message.Message):
+    __slots__ = ("candidates", "weights")
+    class WeightsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Tensor
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+    CANDIDATES_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    candidates: _containers.RepeatedCompositeFieldContainer[Candidate]
+    weights: _containers.MessageMap[str, Tensor]
+    def __init__(self, candidates: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ..., weights: _Optional[_Mapping[str, Tensor]] = ...) -> None: ...
+
+class Candidate(_message.Message):
+    __slots__ = ("encoding", "model", "weights")
+    class WeightsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Tensor
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+    ENCODING_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    encoding: str
+    model: str
+    weights: _containers.MessageMap[str, Tensor]
+    def __init__(self, encoding: _Optional[str] = ..., model: _Optional[str] = ..., weights: _Optional[_Mapping[str, Tensor]] = ...) -> None: ...
+
+class Ballot(_message.Message):
+    __slots__ = ("choice",)
+    CHOICE_FIELD_NUMBER: _ClassVar[int]
+    choice: int
+    def __init__(self, choice: _Optional[int] = ...) -> None: ...

@@ -79,6 +79,7 @@ class Embeddings(Message):
 class Save(Message):
     step: int
     keep: bool
+    restart: bool = False
 
 
 @dataclass(frozen=True)
@@ -148,6 +149,8 @@ class Sums(Message):
 class Agree(Message):
     encoding: str
     target: str
+    model: str = ""
+    frozen: Weights = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -170,6 +173,7 @@ class Update(Message):
 @dataclass(frozen=True)
 class Evaluate(Message):
     weights: Weights
+    trial: int = 0
 
 
 @dataclass(frozen=True)
@@ -193,3 +197,27 @@ class Census(Message):
 class NoisyCounts(Message):
     tokens: str
     bins: Array | None = None
+
+
+@dataclass(frozen=True)
+class Head(Message):
+    weights: Weights
+    target: str
+
+
+@dataclass(frozen=True)
+class Candidate(Message):
+    encoding: str
+    model: str
+    weights: Weights
+
+
+@dataclass(frozen=True)
+class Vote(Message):
+    candidates: list[Candidate]
+    weights: Weights
+
+
+@dataclass(frozen=True)
+class Ballot(Message):
+    choice: int

@@ -45,7 +45,7 @@ class Evaluator:
             }
             found["test"] = self._on_global_test(weights)
             found["global_test"] = {"global_model": found["test"], "local_models": local}
-        found["metrics"] = validation.metrics(target) if validation and self._run.job.stops_early else found["test"]
+        found["metrics"] = validation.metrics(target) if validation and validation.rows else found["test"]
         return found
 
     def final(self, weights: Weights) -> tuple[Metrics, int | None]:
@@ -58,17 +58,25 @@ class Evaluator:
             or not (job.test or job.test_fraction)
         ):
             return self.evaluate(weights, {}, self._run.sites)["test"], None
+        tally = self._noisy_tally(weights, trial=0)
+        self.roc = tally.roc()
+        return tally.metrics(target), tally.rows
+
+    def validation_loss(self, weights: Weights, trial: int) -> float | None:
+        if self._run.job.privacy:
+            return self._noisy_tally(weights, trial).metrics(self._model.target)["loss"]
+        loss: float | None = self.evaluate(weights, {}, self._run.sites)["metrics"]["loss"]
+        return loss
+
+    def _noisy_tally(self, weights: Weights, trial: int) -> Tally:
+        target, requests = self._model.target, dict.fromkeys(self._run.sites, Evaluate(weights, trial))
 
         def check(site: str, scores: Scores) -> None:
             if scores.test.shape != (noisy_length(target),) or not np.isfinite(scores.test).all():
                 raise HansaError("its scores were refused: they are not counts of the right shape.")
 
-        scores = self._run.federation.ask(
-            dict.fromkeys(self._run.sites, Evaluate(weights)), Scores, quorum_of(job), check
-        )
-        tally = tally_from_noisy(np.sum([reply.test for reply in scores.values()], axis=0), target)
-        self.roc = tally.roc()
-        return tally.metrics(target), tally.rows
+        scores = self._run.federation.ask(requests, Scores, quorum_of(self._run.job), check)
+        return tally_from_noisy(np.sum([reply.test for reply in scores.values()], axis=0), target)
 
     def _on_global_test(self, weights: Weights) -> Metrics:
         assert self._global_test is not None

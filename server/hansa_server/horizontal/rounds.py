@@ -1,6 +1,7 @@
 """One round of horizontal training."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -8,8 +9,8 @@ from hansa_common import seeds
 from hansa_common.arrays import Array, Weights, layout_of
 from hansa_common.errors import HansaError
 from hansa_common.job.job import Job
+from hansa_common.job.training import PRIVATE_ROUNDS
 from hansa_common.learning.whole_model import WholeModel
-from hansa_common.privacy.budget import PRIVATE_ROUNDS
 from hansa_common.wire.messages import Train, Update
 from hansa_server.federation import Quorum, Replies, Traffic
 from hansa_server.history import History, Schedule
@@ -37,6 +38,15 @@ class State:
     moments: dict[str, strategies.Moments] = field(default_factory=dict)
     control: Array | None = None  # SCAFFOLD's
     counted: dict[str, int] = field(default_factory=dict)  # the last round in which each site's update counted
+    selection: dict[str, Any] | None = None
+
+
+def first_state(agreement: Agreement, model: WholeModel, history: History, traffic: Traffic) -> State:
+    state = State(agreement, {name: array.copy() for name, array in model.shared().items()}, None, history, traffic)
+    if model.job.train.strategy.name == "scaffold":
+        size = sum(tensor.numel() for tensor in model.network.parameters() if tensor.requires_grad)
+        state.control = np.zeros(size, np.float32)
+    return state
 
 
 def schedule_of(job: Job) -> Schedule:

@@ -2,10 +2,8 @@
 
 import time
 from collections.abc import Collection
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
-
-import numpy as np
 
 from hansa_common.arrays import sha256_of
 from hansa_common.data.encoding import Encoding
@@ -21,7 +19,9 @@ from hansa_server.history import History
 from hansa_server.horizontal import private_agreement
 from hansa_server.horizontal.agreement import Agreement, agree
 from hansa_server.horizontal.evaluation import Evaluator
-from hansa_server.horizontal.rounds import NotFinite, State, quorum_of, sample, schedule_of, train_round
+from hansa_server.horizontal.rounds import NotFinite, State, first_state, quorum_of, sample, schedule_of, train_round
+from hansa_server.horizontal.selection import select
+from hansa_server.horizontal.sources import load_source
 from hansa_server.run import Run
 
 
@@ -34,18 +34,30 @@ def train(run: Run) -> dict[str, Any]:
     run.federation.briefing = [run.openings()]
     state = _newest_checkpoint(run, {site: reply.checkpoints for site, reply in opened.items()})
     agreement = state.agreement if state else (private_agreement.agree if job.privacy else agree)(run, quorum)
-    if job.stops_early and not any(parts["validation"] for parts in agreement.rows.values()):
-        raise InputError("no site has enough rows to hold some out for stopping early. Set `train.rounds`.")
+    if job.needs_validation and not job.privacy and not any(parts["validation"] for parts in agreement.rows.values()):
+        raise InputError("no site has enough rows to hold some out for validation. Set `train.rounds`.")
     with blaming(COORDINATOR):
         model = WholeModel.build(job, agreement.encoding, agreement.target, run.listing)
-        global_test = None if table is None else Examples.of(table, job, agreement.encoding, agreement.target)
-    run.federation.ask(_brief(run, model), Done, quorum)
+        if state and state.selection and state.selection["winner"]:
+            model = load_source(job.sources[state.selection["winner"]], model, run.listing)
 
-    state = state or _first_state(agreement, model)
-    evaluator = Evaluator(run, model, global_test, agreement.rows)
+    def adopt(model: WholeModel) -> Evaluator:
+        with blaming(COORDINATOR):
+            global_test = None if table is None else Examples.of(table, job, model.encoding, model.target)
+        run.federation.ask(_brief(run, model), Done, quorum)
+        return Evaluator(run, model, global_test, agreement.rows)
+
+    if state is None:
+        state = first_state(agreement, model, History(), Traffic())
+        if job.sources:
+            run.federation.traffic = state.traffic
+            state, model = select(run, state, model, adopt)
+            run.folder.save_checkpoint(state.history.steps, vars(state))
+    run.federation.traffic = Traffic()  # so that a resumed run counts the same as any other
+    evaluator = adopt(model)
     _train_rounds(run, state, model, evaluator)
     result = _finish(run, state, model, evaluator)
-    result["rows"]["test"] = result["rows"]["test"] if global_test is None else len(global_test)
+    result["rows"]["test"] = result["rows"]["test"] if table is None else len(table)
     return result | {"notices": [f"{COORDINATOR}: {notice}" for notice in notices] + agreement.notices}
 
 
@@ -71,14 +83,6 @@ def _train_rounds(run: Run, state: State, model: WholeModel, evaluator: Evaluato
         run.monitor.finished(history.entries)
 
 
-def _first_state(agreement: Agreement, model: WholeModel) -> State:
-    state = State(agreement, {name: array.copy() for name, array in model.shared().items()}, None)
-    if model.job.train.strategy.name == "scaffold":
-        size = sum(tensor.numel() for tensor in model.network.parameters() if tensor.requires_grad)
-        state.control = np.zeros(size, np.float32)
-    return state
-
-
 def _newest_checkpoint(run: Run, held: dict[str, list[int]]) -> State | None:
     """The coordinator's checkpoint decides, if the sites still hold any state of theirs that it counts on."""
     for step in reversed(run.folder.checkpoints()):
@@ -95,7 +99,10 @@ def _newest_checkpoint(run: Run, held: dict[str, list[int]]) -> State | None:
 
 
 def _brief(run: Run, model: WholeModel) -> dict[str, Agree]:
-    agreed = dict.fromkeys(run.sites, Agree(model.encoding.model_dump_json(), model.target.model_dump_json()))
+    request = Agree(model.encoding.model_dump_json(), model.target.model_dump_json())
+    if run.job.sources:
+        request = replace(request, model=model.architecture(), frozen=model.frozen())
+    agreed = dict.fromkeys(run.sites, request)
     run.federation.briefing = [run.openings(), agreed]
     return agreed
 
@@ -118,6 +125,7 @@ def _finish(run: Run, state: State, model: WholeModel, evaluator: Evaluator) -> 
         "rows": {"matched": sum(rows.values()), **rows},
         "metrics": metrics,
         "roc": evaluator.roc,
+        **({"selection": state.selection} if state.selection else {}),
         "baselines": {},
         "privacy": statement(run.job),
         "traffic": traffic,

@@ -91,11 +91,11 @@ def shared_rows(candidates: Candidates, overlaps: Mapping[str, Overlap], job: Jo
     )
 
 
-def form_cohort(table: Table, job: Job, ledger: Ledger) -> Cohort:
-    parts = divide(table, job, COORDINATOR)
+def form_cohort(table: Table, job: Job, ledger: Ledger, parts: Parts | None = None) -> Cohort:
+    parts = parts or divide(table, job, COORDINATOR)
     if job.test and not len(parts.test):
         raise InputError(f"`test` selects none of the {len(table):,} matched rows. Correct its value.")
-    if len(parts.train) < 2 or (job.stops_early and not len(parts.validation)):
+    if len(parts.train) < 2 or (job.needs_validation and not len(parts.validation)):
         raise InputError(
             f"of {len(table):,} matched rows, {len(parts.train):,} are left for training and "
             f"{len(parts.validation):,} for validation. Hold out fewer, or use a `group` with more values."
@@ -109,7 +109,11 @@ def form_cohort(table: Table, job: Job, ledger: Ledger) -> Cohort:
         labels = truth = label_values(table, job, target)
     ids = identifiers.id_columns(table, job.party(COORDINATOR))
     reserved = [*ids, label_column(table, job), *splitting_columns(job)]
-    encoding, notices = fit_encoding(table.take(parts.train), reserved, recurring=job.party(COORDINATOR).model is None)
+    encoding, notices = Encoding(), list[str]()
+    if job.kind == "vertical":
+        encoding, notices = fit_encoding(
+            table.take(parts.train), reserved, recurring=job.party(COORDINATOR).model is None
+        )
     x = None if encoding.is_empty else encoding.apply(table)
     if target.redrawn and (unknown := int((truth < 0).sum())):
         notices.append(f"{unknown:,} rows are of classes too rare to show through the noise. List all `classes`.")

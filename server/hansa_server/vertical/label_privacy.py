@@ -30,7 +30,9 @@ def randomised_labels(table: Table, ids: Sequence[str], job: Job, ledger: Ledger
         raise InputError("`label_privacy` flips classes, and this label is a number. Make classes with `label_above`.")
     cells = class_cells(table, job)
     declared = ["0", "1"] if job.label_above is not None else job.classes
-    scope = f"labels of {job.label}, {_digest(privacy.epsilon, privacy.delta, declared, job.label_above)}"
+    scope = (
+        f"labels of {job.label} in {table.file}, {_digest(privacy.epsilon, privacy.delta, declared, job.label_above)}"
+    )
     ledger.reserve(Charge(scope, "labels", table.file, privacy.epsilon, 0 if declared else privacy.delta))
     keys, spent = (
         (list(level_keys(text_cells(declared))), 0.0) if declared else _found_classes(cells, privacy, scope, ledger)
@@ -40,6 +42,8 @@ def randomised_labels(table: Table, ids: Sequence[str], job: Job, ledger: Ledger
     classes = choose_classes({spellings.get(key, key): 1 for key in keys}, job)
     order = pd.Index(sorted(keys))
     truth = order.get_indexer(level_keys(cells))
+    if not declared and (truth < 0).mean() > 0.5:
+        raise InputError(f"most labels in {table.file} are of other classes than in an earlier run. List `classes`.")
     if declared and (truth < 0).any():
         raise InputError(f"{table.file}, line {cells.index[truth < 0].min()}: the label is not in `classes`. Add it.")
 

@@ -35,7 +35,7 @@ def train(run: Run) -> dict[str, Any]:
     run.federation.traffic = traffic = Traffic()
 
     rows, transcript = cohort.parts.train, Transcript(run.records_transcript)
-    gradients = returned(_own_gradients(run, cohort), run.job, batch=1)
+    gradients = returned(own_gradients(run, cohort), run.job, batch=1)
     run.monitor.working("sites fit their encoders")
     run.federation.ask(dict.fromkeys(run.sites, Encode(rows, gradients)), Embeddings)
     released = fetch_released(run.federation, run.sites, len(cohort.labels))
@@ -55,7 +55,7 @@ def train(run: Run) -> dict[str, Any]:
     }
 
 
-def _own_gradients(run: Run, cohort: Cohort) -> Array:
+def own_gradients(run: Run, cohort: Cohort) -> Array:
     """Of each training row's loss by its logits, under the coordinator's own model, scaled to unit size."""
     rows, target = cohort.parts.train, cohort.target
     if cohort.x is None:

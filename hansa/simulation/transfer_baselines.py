@@ -1,0 +1,33 @@
+"""Each source alone, and the target alone with a few labels, on the run's test rows."""
+
+from dataclasses import replace
+
+from hansa.simulation.vertical_baselines import features_of, join
+from hansa.simulation.workspace import Workspace
+from hansa_common import seeds
+from hansa_common.data.holdout import Parts
+from hansa_common.job.job import Job
+from hansa_common.job.parties import COORDINATOR
+from hansa_common.learning.metrics import Metrics
+from hansa_server.monitor import Monitor
+from hansa_server.store import Store
+from hansa_server.transfer.roster import form_roster
+from hansa_server.vertical.baselines import train_alone
+
+_FEW_LABELS = 1 / 8  # of the shared training rows, unless the job says how many
+
+
+def baselines(job: Job, workspace: Workspace, run: str) -> dict[str, Metrics]:
+    candidates, tables, places = join(job, workspace)
+    found = {site: rows >= 0 for site, rows in places.items()}
+    roster = form_roster(candidates, found, job, Store(workspace.home(COORDINATOR)).ledger)
+    cohort, plain, scores = roster.cohort.unrandomised(), job.model_copy(update={"privacy": None}), {}
+    for site, own in roster.places.items():
+        parts = Parts(*(own[roster.has(site, rows)] for rows in vars(cohort.parts).values()))
+        if site == job.target:
+            few = job.few_labels or max(round(_FEW_LABELS * len(parts.train)), 2 * len(cohort.target.classes), 2)
+            parts = replace(parts, train=seeds.generator(job.seed, "few labels").permutation(parts.train)[:few])
+        alone = replace(cohort, parts=parts, labels=cohort.labels[own >= 0], truth=cohort.truth[own >= 0])
+        x = features_of(site, tables[site].take(places[site][found[site]]), workspace, run)
+        scores[f"site:{site}"] = train_alone({site: x}, alone, plain, workspace.listing(), Monitor())[1]
+    return scores

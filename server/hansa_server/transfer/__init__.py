@@ -1,0 +1,1 @@
+"""Transfer learning: a target site without labels learns from sources, through the rows that they share."""

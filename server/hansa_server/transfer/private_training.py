@@ -1,0 +1,63 @@
+"""A transfer run under a guarantee. The shared space is that of the logits.
+
+Every site fits its encoder to the same targets, once, and releases each row once. The head learns from them all.
+"""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from hansa_common.data.holdout import Parts
+from hansa_common.errors import blaming
+from hansa_common.job.parties import COORDINATOR
+from hansa_common.learning.networks import weights_of
+from hansa_common.wire.messages import Embeddings, Encode, Opened
+from hansa_server.federation import Traffic
+from hansa_server.history import History
+from hansa_server.run import Run
+from hansa_server.transfer.roster import align
+from hansa_server.transfer.training import conclude, test_metrics
+from hansa_server.vertical.cohort import read_candidates
+from hansa_server.vertical.epochs import train_epochs
+from hansa_server.vertical.private_training import own_gradients
+from hansa_server.vertical.released import as_encoders, fetch_released
+from hansa_server.vertical.split_network import SplitNetwork
+
+
+def train(run: Run) -> dict[str, Any]:
+    with blaming(COORDINATOR):
+        candidates = read_candidates(run.listing.file(run.job.party(COORDINATOR).data or ""), run.job)
+    run.federation.ask(run.openings(), Opened)
+    roster, _, matching, _ = align(run, candidates)
+    run.federation.traffic = traffic = Traffic()
+    cohort, target = roster.cohort, run.job.target or ""
+    gradients = own_gradients(run, cohort)
+    requests = {
+        site: Encode(places[roster.train(site)], gradients[places[cohort.parts.train] >= 0])
+        for site, places in roster.places.items()
+    }
+    run.federation.ask(requests, Embeddings)
+
+    # The sites' releases, one below the other with the target's first, are the head's rows.
+    sites = sorted(run.sites, key=lambda site: site != target)
+    released = np.concatenate(
+        [fetch_released(run.federation, [site], roster.places[site].max() + 1)[site] for site in sites]
+    )
+    origin = np.concatenate([np.flatnonzero(roster.places[site] >= 0) for site in sites])
+    places = roster.places[target]
+    parts = Parts(
+        np.flatnonzero(np.isin(origin, cohort.parts.train)), places[cohort.parts.validation], places[cohort.parts.test]
+    )
+    stacked = replace(cohort, parts=parts, labels=cohort.labels[origin], truth=cohort.truth[origin])
+    network, history = (
+        SplitNetwork(run.job, cohort.target, run.listing, as_encoders({target: released}, run.job, run.listing)),
+        History(),
+    )
+    for _ in train_epochs(network, stacked, history, run.monitor, "training"):
+        history.entries[-1]["sites"] = run.sites
+        run.monitor.finished(history.entries)
+    network.finish()
+    metrics, spent = test_metrics(roster, target, lambda rows: network.logits(places[rows])), asdict(traffic)
+    ending = conclude(run, roster, candidates, weights_of(network.head), metrics)
+    return history.outcome("epoch") | ending | {"matching": matching, "traffic": spent}
