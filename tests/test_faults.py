@@ -27,7 +27,12 @@ def test_faults_leave_the_model_as_it_would_have_been(deployment, tmp_path, kind
         storm.survive(["kill a site", "kill in a checkpoint", "kill all"])
 
 
-@pytest.mark.parametrize("kind", ["vertical", "horizontal"])
+def test_a_transfer_run_survives_kills(deployment, tmp_path):
+    with chaos(deployment, job_for("transfer", tmp_path, 30), seed=0) as storm:
+        assert storm.survive(["kill a site", "kill the coordinator"])[-1]["alignment"] == storm.expected["alignment"]
+
+
+@pytest.mark.parametrize("kind", ["vertical", "horizontal", "transfer"])
 @pytest.mark.parametrize("victim", ["coordinator", "site"])
 def test_a_truncated_newest_checkpoint_costs_only_that_step(tmp_path, kind, victim):
     def fail_late(site, request, reply):

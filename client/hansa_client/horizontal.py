@@ -80,7 +80,7 @@ class Trainer:
         }
 
     def _train(self, request: messages.Train) -> messages.Update:
-        train = self._job.local_train
+        train = self._job.local_train(self._model.target.task)
         self._model.load_shared(request.weights)
         learner = Learner(self._model.network, train)
         seed = seeds.derive(self._job.seed, self._assignment.site, request.round)

@@ -32,7 +32,8 @@ from hansa_common.wire import messages
 from hansa_common.wire.messages import Message
 
 _STEPS = 30
-_FITTING = Train(lr=0.03, weight_decay=0)
+_LARGE_TARGET = 3  # times the usual size. A lower clip would mute the rare class, which has the large targets
+_FITTING = Train(lr=0.015, weight_decay=0)
 
 
 class Releaser(ColumnHolder):
@@ -156,7 +157,7 @@ class Trainer(Releaser):
             if width != targets.shape[1]:
                 raise InputError(f"under `privacy`, an encoder that learns must end in `linear: {targets.shape[1]}`.")
             noise = budget.encoder_step(_STEPS, census=bool(self._census.unsettled))
-            bound = math.sqrt(len(self._census.names) or x[0].size)
+            bound = _LARGE_TARGET * math.sqrt(len(self._census.names) or x[0].size)
             with seeded(self._job.seed):
                 for _ in range(_STEPS):
                     total = clipped_sum(network.eval(), _squared_error, x, targets, self._people, bound)

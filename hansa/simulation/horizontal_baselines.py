@@ -67,7 +67,10 @@ def _joined(pieces: Iterable[Examples]) -> Examples:
 
 def _train_alone(model: WholeModel, train: Examples, validation: Examples, name: str) -> None:
     job, history, schedule = model.job, History(), schedule_of(model.job)
-    learner, kept = Learner(model.network, job.train), weights_of(model.network)
+    learner, kept = (
+        Learner(model.network, job.model_copy(update={"privacy": None}).local_train(model.target.task)),
+        weights_of(model.network),
+    )
     while not history.is_over(schedule):
         train_locally(learner, train, model.target, job.train, seeds.derive(job.seed, name, history.steps))
         if history.add({"metrics": model.tally(validation).metrics(model.target)}, schedule):

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from support.memory import train
 from support.processes import until
 from support.relay import Relay
-from support.samples import horizontal, vertical
+from support.samples import horizontal, transfer, vertical
 
 KILLS = ("kill the coordinator", "kill a site", "kill all", "kill in a checkpoint")
 NOISY = [{"linear": 256}, "batchnorm", "relu", {"dropout": 0.2}]
@@ -16,6 +16,8 @@ NOISY = [{"linear": 256}, "batchnorm", "relu", {"dropout": 0.2}]
 def job_for(kind, folder, steps):
     if kind == "vertical":
         return vertical(folder, model=[*NOISY, {"linear": 4}], train={"epochs": steps}, baselines=False)
+    if kind == "transfer":
+        return transfer(folder, model=[*NOISY, {"linear": 4}], train={"epochs": steps // 2}, baselines=False)
     job = horizontal(
         folder, model=[*NOISY, {"linear": 1}], train={"rounds": steps, "strategy": "scaffold", "local_epochs": 3}
     )

@@ -49,3 +49,21 @@ def horizontal(folder, frames=None, label="y", **keys):
             folder / f"{name}.csv", index=False
         )
     return {"kind": "horizontal", "label": label, "sites": {name: {"data": f"{name}.csv"} for name in frames}, **keys}
+
+
+def transfer(folder, label="grade", rows=500, **keys):
+    """The source has the first 60% of the people. The target has noisier views of the last 70%."""
+    everyone = people(rows)
+    everyone[: int(0.6 * rows)][["id", label]].to_csv(folder / "labels.csv", index=False)
+    everyone[: int(0.6 * rows)][["id", "age", "debt", "plan", "visits"]].to_csv(folder / "rich.csv", index=False)
+    poor = everyone[["id", "plan"]].assign(owes=everyone.debt + np.random.default_rng(1).normal(0, 100, rows))
+    poor[int(0.3 * rows) :].to_csv(folder / "poor.csv", index=False)
+    sites = {"rich": {"data": "rich.csv"}, "poor": {"data": "poor.csv"}}
+    return {
+        "kind": "transfer",
+        "label": label,
+        "target": "poor",
+        "coordinator": {"data": "labels.csv"},
+        "sites": sites,
+        **keys,
+    }

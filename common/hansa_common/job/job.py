@@ -130,12 +130,16 @@ class Job(Reading):
         """Under a guarantee, sites release scores that the head reads side by side."""
         return self.combine == "sum" and not self.guarantees_privacy
 
-    @property
-    def local_train(self) -> Train:
-        """DP-SGD takes few and large steps, which suit SGD far better than an Adam that starts afresh each round."""
-        if self.privacy and not self.protects_whole_sites and self.train.optimizer is None and self.train.lr is None:
+    def local_train(self, task: Task) -> Train:
+        """A site's settings. Adam evens out the sizes of sites' gradients, which biases their average, so the
+        default is SGD wherever gradients are bounded: by a clip, or by the loss of a classification.
+        """
+        if self.train.optimizer or self.train.lr:
+            return self.train
+        if self.privacy and not self.protects_whole_sites:
             return self.train.model_copy(update={"optimizer": "sgd", "lr": 1.0})
-        return self.train
+        steady = {"optimizer": "sgd", "lr": 0.1, "momentum": 0.5}
+        return self.train.model_copy(update=steady if task == "classification" else {})
 
     @property
     def scores_local_models(self) -> bool:
