@@ -34,7 +34,10 @@ def audit(workspace: Workspace) -> dict[str, Any]:
         site: {
             "labels": label_leak(seen["gradients"][site], seen),
             "features": feature_leak(
-                seen["embeddings"][site], features[site], features.get(COORDINATOR), seen["truth"]
+                seen["embeddings"][min(job.sites) if job.secure_aggregation else site],
+                features[site],
+                features.get(COORDINATOR),
+                seen["truth"],
             ),
         }
         for site in sorted(job.sites)

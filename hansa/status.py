@@ -69,6 +69,12 @@ def _of_site(store: SiteStore) -> dict[str, Any]:
     return {
         "running": running,
         "address": setting("address"),
-        "sites": [{"name": setting("name"), "connected": running and bool(setting("connected"))}],
+        "sites": [
+            {
+                "name": setting("name"),
+                "connected": running and bool(setting("connected")),
+                "fingerprint": setting("fingerprint"),
+            }
+        ],
         "runs": store.runs(),
     }

@@ -47,6 +47,8 @@ def assert_clean(table):
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.replace("\n", "\r").encode("cp1252"),
         CLEAN.replace(",", " | "),
+        CLEAN.replace("-0.25", "\u22120.25"),
+        CLEAN.replace("1234", "\uff11\uff12\uff13\uff14"),
         "Customers, 2024\n\n" + CLEAN.replace("\nNA", "\n\n,,,\nNA") + "\n\n",
         "Customers,,,,\n" + CLEAN.replace("\n", ",\n"),
         CLEAN.replace("\nNA", "\nid,town,debt,since\nNA"),

@@ -53,6 +53,7 @@ class Client:
             if self._invitation and self._is_new(self._invitation):
                 self._enrol(self._invitation)
             self._store.database.set("name", self._name)
+            self._store.database.set("fingerprint", certificates.fingerprint(self._identity.key().public_key()))
             if self._address:
                 self._store.database.set("address", str(self._address))
             route = Route(Address.parse(self._store.database.setting("address")), self._proxy)

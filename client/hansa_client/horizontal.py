@@ -49,6 +49,8 @@ class Trainer:
                 return self._surveyor.levels(request)
             case messages.Measure():
                 return messages.Sums(self._surveyor.sums(request))
+            case messages.Count():
+                return messages.Sums(self._surveyor.counts(request.classes))
             case messages.Agree():
                 self._agree(
                     Encoding.model_validate_json(request.encoding), Target.model_validate_json(request.target), request

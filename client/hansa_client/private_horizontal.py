@@ -60,6 +60,8 @@ class Trainer(horizontal.Trainer):
                 columns = [messages.ColumnOutline(name, "", "", False) for name in census.names]
                 layout = census.layout.model_dump_json() if census.layout else ""
                 return messages.Outline(self._rows(), 0, 0, "", layout, columns)
+            case messages.Count(classes=[]):
+                return messages.Sums(np.array([self._rows(), 0, 0], float))
             case messages.Census(stage="census"):
                 return messages.NoisyCounts(json.dumps(census.tokens()))
             case messages.Census():

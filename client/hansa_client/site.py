@@ -9,6 +9,7 @@ import time
 from pydantic import ValidationError
 
 from hansa_client.role import Assignment, Lost, Role
+from hansa_client.secure import Secured
 from hansa_client.store import SiteStore
 from hansa_common import limits
 from hansa_common.errors import HansaError, InputError
@@ -107,7 +108,8 @@ class Site:
         log.info("run %s, site %s: joined a %s", run, self.name, "prediction" if model else f"{job.kind} job")
         assignment = Assignment(self.name, job, self._listing, self._store, folder, gate)
         role = pkgutil.resolve_name(_ROLES["prediction" if model else job.kind, job.guarantees_privacy])
-        self._current = assignment, role(assignment, model) if model else role(assignment)
+        playing = role(assignment, model) if model else role(assignment)
+        self._current = assignment, Secured(playing, assignment) if job.secure_aggregation else playing
         return messages.Opened(folder.checkpoints())
 
     def _is_approved(self, run: str, job: Job) -> bool:

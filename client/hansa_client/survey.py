@@ -45,6 +45,10 @@ class Surveyor:
         counts = dict.fromkeys(cells.unique(), 0) | cells.iloc[self._parts.train].value_counts().to_dict()
         return messages.Levels(found, sorted(counts), [counts[name] for name in sorted(counts)])
 
+    def counts(self, classes: list[str]) -> Array:
+        rows = class_cells(self._train, self._job).value_counts() if classes else {}
+        return np.array([*self._parts.sizes().values(), *(rows.get(name, 0) for name in classes)], float)
+
     def sums(self, request: messages.Measure) -> Array:
         encoding = Encoding.model_validate_json(request.encoding)
         check_features(encoding, self._train, self._reserved)

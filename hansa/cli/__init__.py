@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that --help and status stay quick."""
 
+import io
 import logging
 import sys
 import traceback
@@ -25,6 +26,8 @@ def _hansa() -> None:
 
 def main() -> None:
     debug = "--debug" in sys.argv
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack the letters in users' names
     process.prepare()
     process.log_to_stderr(logging.DEBUG if debug else logging.INFO)
     try:

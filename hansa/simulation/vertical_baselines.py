@@ -52,7 +52,12 @@ def joined_features(job: Job, workspace: Workspace, run: str) -> tuple[Cohort, d
 
 def baselines(job: Job, workspace: Workspace, run: str) -> dict[str, Metrics]:
     cohort, features = joined_features(job, workspace, run)
-    listing, job = workspace.listing(), job.model_copy(update={"privacy": None})
+    listing, job = (
+        workspace.listing(),
+        job.model_copy(
+            update={"privacy": None, "secure_aggregation": False, "combine": "sum" if job.sums_embeddings else None}
+        ),
+    )
     inputs = {f"site:{site}": {site: features[site]} for site in sorted(job.sites)} | {"pooled": features}
     # Where one encoder can read all the columns, that is what pooling would use.
     if all(x.ndim == 2 and job.party(party).model == job.model for party, x in features.items()):

@@ -1,12 +1,14 @@
 """What an algorithm is given."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from hansa_common.home.run_folder import RunFolder
 from hansa_common.job.job import Job
+from hansa_common.job.parties import COORDINATOR
 from hansa_common.listing import Listing
 from hansa_common.privacy.gate import Gate
-from hansa_common.wire.messages import Open
+from hansa_common.wire.messages import Open, Opened
 from hansa_server.federation import Federation
 from hansa_server.monitor import Monitor
 
@@ -24,6 +26,16 @@ class Run:
     @property
     def sites(self) -> list[str]:
         return sorted(self.job.sites)
+
+    def own_file(self) -> Path:
+        return self.listing.file(self.job.party(COORDINATOR).data or "")
+
+    def open_at_common_checkpoint(self) -> int | None:
+        """Opens the run at every site, and finds the newest checkpoint that all parties hold."""
+        held = set(self.folder.checkpoints())
+        for opened in self.federation.ask(self.openings(), Opened).values():
+            held &= set(opened.checkpoints)
+        return max(held, default=None)
 
     def openings(self, model: str = "") -> dict[str, Open]:
         return {

@@ -1,16 +1,20 @@
 """Joins the real coordinator and real sites in memory, and records every message between them."""
 
+import datetime
 import json
 import threading
 
 from hansa import coordinator
+from hansa_client.identity import Credentials, Identity
 from hansa_client.site import Site
 from hansa_client.store import SiteStore
 from hansa_common import limits
+from hansa_common.certificates import signing_request
 from hansa_common.job.job import Job
 from hansa_common.listing import Listing
 from hansa_common.privacy.policy import Policy
 from hansa_common.wire import frames
+from hansa_server.authority import Authority
 from hansa_server.links import Links
 from hansa_server.requests import PredictionRequest
 from hansa_server.runner import Runner
@@ -39,7 +43,14 @@ class Memory:
         sources = [self.folder / source.path for source in self.job.sources.values() if party == "coordinator"]
         return Listing(sources + ([self.folder / data] if data else []), self.job.factories)
 
+    def enrol(self, name):
+        authority, identity = Authority(self.store), Identity(self.homes / name)
+        invited = Credentials.of(authority.invite(name, "localhost:1", datetime.timedelta(days=1)))
+        identity.accept(authority.pem, authority.enrol(invited.parsed, signing_request(identity.key())))
+
     def new_site(self, name):
+        if self.job.secure_aggregation and not Identity(self.homes / name).is_enrolled:
+            self.enrol(name)
         return Site(
             name,
             SiteStore(self.homes / name, create=True),

@@ -18,9 +18,9 @@ def parse_numbers(cells: pd.Series, decimal: str) -> Array:
     values = np.full(len(cells), np.nan)
     values[plain] = _floats(cells[plain])
     if not plain.all():
-        dressed = ~plain & cells.str.contains("[0-9]").to_numpy()
+        dressed = ~plain & cells.str.contains("[0-9\uff10-\uff19]").to_numpy()
         if dressed.any():
-            values[dressed] = _parse_dressed(cells[dressed], decimal)
+            values[dressed] = _parse_dressed(cells[dressed].str.normalize("NFKC"), decimal)
     values[np.isinf(values)] = np.nan
     return values
 

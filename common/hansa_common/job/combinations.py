@@ -13,6 +13,8 @@ def conflicts(job: "Job") -> Iterator[str]:
     yield from _with_kind(job)
     if job.privacy:
         yield from _with_privacy(job)
+    if job.secure_aggregation:
+        yield from _with_secure_aggregation(job)
     if job.sources:
         yield from _with_sources(job)
     splitting = [name for name in (job.group, job.test.column if job.test else None) if name]
@@ -72,3 +74,16 @@ def _with_sources(job: "Job") -> Iterator[str]:
         yield "noise on whole updates cannot cover the trial of `sources`. Use dp_sgd."
     if (job.train.rounds or PRIVATE_ROUNDS) <= job.selection.rounds:
         yield f"choosing among `sources` takes {job.selection.rounds} rounds, which count. Raise `train.rounds`."
+
+
+def _with_secure_aggregation(job: "Job") -> Iterator[str]:
+    needs_single_parts = {
+        f"the strategy {job.train.strategy.name}": job.train.strategy.name in ("median", "trimmed_mean"),
+        "`score_local_models`": job.score_local_models,
+        "`combine: concat`": job.combine == "concat",
+        "the vote on `sources`": job.sources,
+        "a transfer job": job.kind == "transfer",
+    }
+    for what, asked in needs_single_parts.items():
+        if asked:
+            yield f"{what} needs what each single site sends, and `secure_aggregation` shows only the sum. Drop one."

@@ -51,7 +51,7 @@ class Job(Reading):
 
     model: Model | None = None
     head: Model | None = None
-    combine: Annotated[Literal["concat", "sum"], AnyCase] = "concat"
+    combine: Annotated[Literal["concat", "sum"], AnyCase] | None = None
     train: Train = Train()
     target: str | None = None
     few_labels: PositiveInt | None = None
@@ -60,6 +60,7 @@ class Job(Reading):
     privacy: Privacy | None = None
     label_privacy: LabelPrivacy | None = None
     gradient_privacy: GradientPrivacy | None = None
+    secure_aggregation: bool = False
     baselines: bool = True
     score_local_models: bool | None = None
     wait_seconds: PositiveFloat = 600
@@ -95,6 +96,8 @@ class Job(Reading):
         sampled = self.train.sites_per_round or len(self.sites)
         if not (self.train.quorum or 0) <= sampled <= len(self.sites):
             raise InputError(f"`quorum` cannot exceed `sites_per_round`, nor either the job's {len(self.sites)} sites.")
+        if self.secure_aggregation and sampled < 2:
+            raise InputError("`secure_aggregation` needs at least two sites in each sum. Add one, or remove the key.")
         if self.kind == "transfer" and (self.target not in self.sites or len(self.sites) < 2):
             raise InputError(
                 "a transfer job needs `target`, which names one of its sites, and at least one other site."
@@ -128,7 +131,7 @@ class Job(Reading):
     @property
     def sums_embeddings(self) -> bool:
         """Under a guarantee, sites release scores that the head reads side by side."""
-        return self.combine == "sum" and not self.guarantees_privacy
+        return (self.combine == "sum" or self.secure_aggregation) and not self.guarantees_privacy
 
     def local_train(self, task: Task) -> Train:
         """A site's settings. Adam evens out the sizes of sites' gradients, which biases their average, so the
@@ -144,6 +147,8 @@ class Job(Reading):
     @property
     def scores_local_models(self) -> bool:
         """Each costs a pass over the test rows, every round."""
+        if self.secure_aggregation:
+            return False
         return len(self.sites) <= 10 if self.score_local_models is None else self.score_local_models
 
     @property

@@ -1,5 +1,6 @@
 """A party's own record of what it has spent, and of what left it."""
 
+import hashlib
 import json
 import time
 from collections.abc import Collection, Iterable, Mapping
@@ -14,6 +15,7 @@ CREATE TABLE spending (
     charge TEXT PRIMARY KEY, dataset TEXT NOT NULL, file TEXT NOT NULL,
     epsilon REAL NOT NULL, delta REAL NOT NULL, day TEXT NOT NULL
 );
+CREATE TABLE survivors (run TEXT, sum TEXT, sites TEXT NOT NULL, PRIMARY KEY (run, sum));
 CREATE TABLE drawn (run TEXT, name TEXT, PRIMARY KEY (run, name));
 CREATE TABLE answers (scope TEXT, id TEXT, person TEXT NOT NULL, occasion INTEGER NOT NULL, value BLOB NOT NULL,
     PRIMARY KEY (scope, id)) WITHOUT ROWID;
@@ -68,6 +70,14 @@ class Ledger:
 
     def note_drawn(self, run: str, name: str) -> None:
         self.database.execute("INSERT OR IGNORE INTO drawn VALUES (?, ?)", run, name)
+
+    def commit_survivors(self, run: str, name: str, sites: list[str]) -> bool:
+        """False if this sum has had other survivors: two sums that differ by one site give that site away."""
+        digest = hashlib.sha256(json.dumps(sites).encode()).hexdigest()
+        self.database.execute("INSERT OR IGNORE INTO survivors VALUES (?, ?, ?)", run, name, digest)
+        return bool(
+            self.database.execute("SELECT 1 FROM survivors WHERE run = ? AND sum = ? AND sites = ?", run, name, digest)
+        )
 
     def answers(self, scope: str, ids: Collection[str]) -> dict[str, bytes]:
         """The noised values that these ids have been given."""

@@ -15,12 +15,23 @@ CONTROL = (
     messages.Restore,
     messages.Finish,
     messages.Survey,
+    messages.Count,
+    messages.BeginSum,
+    messages.MeetPeers,
+    messages.TakeShares,
+    messages.Unmask,
 )
+_SUMMED = (messages.Sums, messages.Update, messages.Scores, messages.Embeddings)
 
 
 def site_plan(job: Job) -> Plan:
     vote = "one vote for a pretrained model" + (", under randomised response" if job.privacy else "")
-    return _site_plan(job) | ({messages.Ballot: vote} if job.sources else {})
+    plan = _site_plan(job) | ({messages.Ballot: vote} if job.sources else {})
+    if job.secure_aggregation:
+        summed = [plan.pop(kind) for kind in _SUMMED if kind in plan]
+        plan[messages.Masked] = f"masked, so that only the sum over sites shows: {'; '.join(summed)}"
+        plan[messages.RoundKeys] = plan[messages.Shares] = "keys, and shares of keys, for secure aggregation"
+    return plan
 
 
 def _site_plan(job: Job) -> Plan:

@@ -29,7 +29,8 @@ def _of_site(job: Job) -> dict[str, Any]:
     privacy, horizontal = job.privacy, job.kind == "horizontal"
     if privacy is None:
         exposed = "statistics and trained weights" if horizontal else "embeddings"
-        return _entry(None, None, "row", [], f"its {exposed} leave without noise, and rows can be inferred from them")
+        how = "are summed with other sites'" if job.secure_aggregation else "leave"
+        return _entry(None, None, "row", [], f"its {exposed} {how} without noise, and rows can be inferred from them")
     if privacy.per_release:
         why = "a sampled sensitivity is no bound, and " if privacy.sampled_sensitivity else ""
         # Once in each epoch, and once more for calibration or the final test.

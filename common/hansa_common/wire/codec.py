@@ -86,6 +86,8 @@ class _Reader:
         self._unclaimed = len(payload)
 
     def value(self, proto: Any) -> Any:
+        if isinstance(proto, bytes):
+            return proto
         if isinstance(proto, hansa_pb2.Tensor):
             return self._tensor(proto)
         kind, fields = _layout(proto.DESCRIPTOR)

@@ -221,3 +221,46 @@ class Vote(Message):
 @dataclass(frozen=True)
 class Ballot(Message):
     choice: int
+
+
+@dataclass(frozen=True)
+class BeginSum(Message):
+    session: str
+
+
+@dataclass(frozen=True)
+class RoundKeys(Message):
+    cipher_key: bytes
+    mask_key: bytes
+    certificate: bytes
+    signature: bytes
+
+
+@dataclass(frozen=True)
+class MeetPeers(Message):
+    roster: dict[str, RoundKeys]
+
+
+@dataclass(frozen=True)
+class Shares(Message):
+    boxes: dict[str, bytes]
+
+
+@dataclass(frozen=True)
+class TakeShares(Message):
+    boxes: dict[str, bytes]
+
+
+@dataclass(frozen=True)
+class Masked(Message):
+    vector: Array
+
+
+@dataclass(frozen=True)
+class Unmask(Message):
+    survivors: list[str]
+
+
+@dataclass(frozen=True)
+class Count(Message):
+    classes: list[str]

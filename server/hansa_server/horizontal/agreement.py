@@ -15,9 +15,13 @@ from hansa_common.data.table import level_keys, text_cells
 from hansa_common.errors import HansaError, InputError, listed
 from hansa_common.job.job import Job
 from hansa_common.job.parties import Declared
-from hansa_common.wire.messages import ColumnOutline, Levels, ListLevels, Measure, Outline, Sums, Survey
+from hansa_common.secure.fixed_point import STATISTICS
+from hansa_common.wire.messages import ColumnOutline, Count, Levels, ListLevels, Measure, Message, Outline, Sums, Survey
 from hansa_server.federation import Quorum
 from hansa_server.run import Run
+from hansa_server.secure_sum import secure_sum
+
+ALL_SITES = "(all sites)"
 
 
 @dataclass(frozen=True)
@@ -39,11 +43,17 @@ def agree(run: Run, quorum: Quorum | None) -> Agreement:
     layout, without_levels = _with_levels(layout, open_ended, levels)
     if layout.is_empty:
         raise InputError("the sites have no column to learn from. Give the columns' types under `columns`.")
-    classes = _classes(levels, run.job) if classifies else []
+    counts = Counter[str]()
+    for listing in levels:
+        counts.update(dict(zip(listing.classes, listing.class_rows, strict=True)))
+    rows, summed = row_counts(run, outlines, sorted(counts), quorum)
+    classes = _classes(summed or counts, run.job) if classifies else []
 
     def sums_about(centre: Array) -> Array:
         measure = Measure(layout.model_dump_json(), centre, not classes)
         total = np.zeros((4, len(centre)))
+        if run.job.secure_aggregation:
+            return _statistics(run, dict.fromkeys(outlines, measure), total.size, quorum).reshape(total.shape)
         for site, reply in run.federation.ask(dict.fromkeys(outlines, measure), Sums, quorum).items():
             if reply.values.shape != total.shape or np.isnan(reply.values).any():
                 raise HansaError(f"{site}: its sums are not numbers of the right shape.")
@@ -52,12 +62,38 @@ def agree(run: Run, quorum: Quorum | None) -> Agreement:
 
     count = layout.measure_count()
     scales = scales_from(sums_about, count + (not classes))
-    target = Target(task="classification", classes=classes)
-    if not classes:
-        target = Target(task="regression", mean=scales.mean[-1], deviation=scales.deviation[-1])
+    target = target_of(classes, scales)
     own = Scales(mean=scales.mean[:count], deviation=scales.deviation[:count], gaps=scales.gaps[:count])
-    rows = {site: {part: getattr(o, part) for part in ("train", "validation", "test")} for site, o in outlines.items()}
     return Agreement(layout.model_copy(update={"scales": own}), target, rows, notices + without_levels)
+
+
+def target_of(classes: list[str], scales: Scales) -> Target:
+    """Without classes, the label is a number, and the last of the measures."""
+    if classes:
+        return Target(task="classification", classes=classes)
+    return Target(task="regression", mean=scales.mean[-1], deviation=scales.deviation[-1])
+
+
+def row_counts(
+    run: Run, outlines: Mapping[str, Outline], classes: list[str], quorum: Quorum | None
+) -> tuple[dict[str, dict[str, int]], dict[str, int]]:
+    """Each site's rows by part. Under secure aggregation: all the sites' together, and their rows by class."""
+    parts = ("train", "validation", "test")
+    if not run.job.secure_aggregation:
+        return {site: {part: getattr(outline, part) for part in parts} for site, outline in outlines.items()}, {}
+    counts = (
+        _statistics(run, dict.fromkeys(outlines, Count(classes)), 3 + len(classes), quorum).round().astype(int).tolist()
+    )
+    return {ALL_SITES: dict(zip(parts, counts, strict=False))}, dict(zip(classes, counts[3:], strict=True))
+
+
+def _statistics(run: Run, requests: Mapping[str, Message], values: int, quorum: Quorum | None) -> Array:
+    total = secure_sum(run.federation, requests, values, STATISTICS, quorum)
+    if total is None:
+        raise HansaError("the sites have summed their statistics before, with other sites present. Start a new run.")
+    if total.clipped:
+        raise InputError("some values are too large to be summed securely. Remove those beyond 1e15.")
+    return total.values
 
 
 def declared_columns(job: Job) -> dict[str, Declared]:
@@ -133,11 +169,8 @@ def _with_levels(layout: Encoding, names: list[str], replies: list[Levels]) -> t
     return layout.model_copy(update={"columns": columns}), notices
 
 
-def _classes(replies: list[Levels], job: Job) -> list[str]:
+def _classes(counts: Mapping[str, int], job: Job) -> list[str]:
     """Empty if the label is a number after all: each site saw few whole values, but together they have many."""
-    counts = Counter[str]()
-    for reply in replies:
-        counts.update(dict(zip(reply.classes, reply.class_rows, strict=True)))
     keys = level_keys(text_cells(counts))
     if not (job.task or job.classes) and keys.str.fullmatch(r"-?\d+").all() and keys.nunique() > FEW_VALUES:
         return []

@@ -1,6 +1,6 @@
 """Scores each round in two ways: on the coordinator's global test set, and on each site's own."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,11 @@ from hansa_common.errors import HansaError
 from hansa_common.learning.metrics import Metrics, Tally, tally_length, undefined
 from hansa_common.learning.whole_model import WholeModel
 from hansa_common.privacy.tallies import noisy_length, tally_from_noisy
+from hansa_common.secure.fixed_point import STATISTICS
 from hansa_common.wire.messages import Evaluate, Scores, Update
 from hansa_server.horizontal.rounds import quorum_of
 from hansa_server.run import Run
+from hansa_server.secure_sum import secure_sum
 
 
 class Evaluator:
@@ -31,12 +33,14 @@ class Evaluator:
         found: dict[str, Any] = {"metrics": undefined(target), "test": undefined(target)}
         validation = None
         if self._sites_hold_out:
-            requests = dict.fromkeys(sites, Evaluate(weights))
-            scores = self._run.federation.ask(requests, Scores, quorum_of(self._run.job), self._check)
-            validation = Tally.from_vector(np.sum([reply.validation for reply in scores.values()], axis=0), target)
-            if (test := Tally.from_vector(np.sum([reply.test for reply in scores.values()], axis=0), target)).rows:
+            vectors, by_site = self._added_up(
+                dict.fromkeys(sites, Evaluate(weights)), tally_length(target), self._check
+            )
+            validation, test = (Tally.from_vector(vector, target) for vector in vectors)
+            if test.rows:
                 found["test"], self.roc = test.metrics(target), test.roc()
-                found["local_test"] = self._by_site({site: reply.test for site, reply in scores.items()}, updates)
+            if test.rows and by_site:
+                found["local_test"] = self._by_site(by_site, updates)
         if self._global_test is not None:
             local = {
                 site: self._on_global_test(updates[site].weights)
@@ -72,11 +76,24 @@ class Evaluator:
         target, requests = self._model.target, dict.fromkeys(self._run.sites, Evaluate(weights, trial))
 
         def check(site: str, scores: Scores) -> None:
-            if scores.test.shape != (noisy_length(target),) or not np.isfinite(scores.test).all():
+            if {scores.validation.shape, scores.test.shape} != {(noisy_length(target),)} or not np.isfinite(
+                scores.test
+            ).all():
                 raise HansaError("its scores were refused: they are not counts of the right shape.")
 
-        scores = self._run.federation.ask(requests, Scores, quorum_of(self._run.job), check)
-        return tally_from_noisy(np.sum([reply.test for reply in scores.values()], axis=0), target)
+        return tally_from_noisy(self._added_up(requests, noisy_length(target), check)[0][1], target)
+
+    def _added_up(
+        self, requests: Mapping[str, Evaluate], length: int, check: Callable[[str, Scores], None]
+    ) -> tuple[Array, dict[str, Array]]:
+        """All the sites' validation and test tallies and, where they may be seen, each site's test tally."""
+        federation, quorum = self._run.federation, quorum_of(self._run.job)
+        if self._run.job.secure_aggregation:
+            total = secure_sum(federation, requests, 2 * length, STATISTICS, quorum)
+            return total.values.reshape(2, length) if total else np.zeros((2, length)), {}
+        scores = dict(federation.ask(requests, Scores, quorum, check))
+        sums = np.sum([[reply.validation, reply.test] for reply in scores.values()], axis=0)
+        return sums, {site: reply.test for site, reply in scores.items()}
 
     def _on_global_test(self, weights: Weights) -> Metrics:
         assert self._global_test is not None

@@ -8,14 +8,14 @@ import numpy as np
 
 from hansa_common.arrays import Array
 from hansa_common.data.columns import Column
-from hansa_common.data.labels import Target, choose_classes
+from hansa_common.data.labels import choose_classes
 from hansa_common.errors import HansaError, InputError, listed
 from hansa_common.job.job import Job
 from hansa_common.privacy import census
 from hansa_common.privacy.private_encoding import LABEL, declared_label, label_is_settled, private_encoding
 from hansa_common.wire.messages import Census, NoisyCounts, Outline, Survey
 from hansa_server.federation import Quorum
-from hansa_server.horizontal.agreement import Agreement, declared_columns, shared_layout
+from hansa_server.horizontal.agreement import Agreement, declared_columns, row_counts, shared_layout, target_of
 from hansa_server.run import Run
 
 
@@ -41,11 +41,8 @@ def agree(run: Run, quorum: Quorum | None) -> Agreement:
     classes, label = _label(job, found.get(LABEL, {}))
     declared = declared_columns(job) | ({LABEL: spec} if (spec := declared_label(job)) else {})
     encoding, scales, notices = private_encoding(layout, _shared_names(outlines), declared, found, bins, label)
-    target = Target(task="classification", classes=classes)
-    if label:
-        target = Target(task="regression", mean=scales.mean[-1], deviation=scales.deviation[-1])
-    rows = {site: {"train": outline.train, "validation": 0, "test": 0} for site, outline in outlines.items()}
-    return Agreement(encoding, target, rows, notices)
+    target = target_of(classes, scales)
+    return Agreement(encoding, target, row_counts(run, outlines, [], quorum)[0], notices)
 
 
 def _shared_names(outlines: Mapping[str, Outline]) -> list[str]:

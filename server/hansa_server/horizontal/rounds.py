@@ -1,5 +1,7 @@
 """One round of horizontal training."""
 
+import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,12 +13,14 @@ from hansa_common.errors import HansaError
 from hansa_common.job.job import Job
 from hansa_common.job.training import PRIVATE_ROUNDS
 from hansa_common.learning.whole_model import WholeModel
+from hansa_common.secure.fixed_point import TENSORS
 from hansa_common.wire.messages import Train, Update
-from hansa_server.federation import Quorum, Replies, Traffic
+from hansa_server.federation import Quorum, Traffic
 from hansa_server.history import History, Schedule
 from hansa_server.horizontal import strategies
 from hansa_server.horizontal.agreement import Agreement
 from hansa_server.run import Run
+from hansa_server.secure_sum import secure_sum
 
 _DEADLINE_SECONDS = 60
 _MOST_ROWS = 10**9
@@ -63,14 +67,42 @@ def sample(job: Job, number: int) -> list[str]:
     return [sites[place] for place in sorted(chosen)]
 
 
-def train_round(run: Run, state: State, model: WholeModel) -> Replies[Update]:
-    """Moves `state` on to the next global model, and returns the updates that made it."""
-    settings, number = run.job.train.strategy, state.history.steps + 1
-    requests = {
-        site: Train(state.weights, number, state.control, state.counted.get(site, 0), run.job.scores_local_models)
-        for site in sample(run.job, number)
-    }
-    rows: dict[str, int] = {}
+@dataclass(frozen=True)
+class Round:
+    entry: dict[str, Any]  # for the history
+    updates: Mapping[str, Update]  # none under secure aggregation
+
+
+@dataclass(frozen=True)
+class _Combined:
+    round: Round
+    average: Weights | None  # None if the round is skipped
+    control_change: Array | float = 0
+
+
+def train_round(run: Run, state: State, model: WholeModel) -> Round:
+    """Moves `state` on to the next global model."""
+    began, number = time.perf_counter(), state.history.steps + 1
+    scores, sites = run.job.scores_local_models, sample(run.job, number)
+    # Sites whose requests are alike share one, which is then packed once.
+    alike = {at: Train(state.weights, number, state.control, at, scores) for at in {0, *state.counted.values()}}
+    requests = {site: alike[state.counted.get(site, 0)] for site in sites}
+    combined = (_combine_securely if run.job.secure_aggregation else _combine)(run, state, requests)
+    if combined.average is not None:
+        settings = run.job.train.strategy
+        weights = strategies.advance(state.weights, combined.average, state.moments, model.parameter_names(), settings)
+        if not all(np.isfinite(array).all() for array in weights.values()):
+            raise NotFinite("the global model is no longer finite.")
+        state.weights = weights
+        if state.control is not None:
+            state.control = (state.control + combined.control_change).astype(np.float32)
+            state.counted |= dict.fromkeys(combined.round.entry["sites"], number)
+    combined.round.entry["seconds"] = time.perf_counter() - began
+    return combined.round
+
+
+def _combine(run: Run, state: State, requests: Mapping[str, Train]) -> _Combined:
+    settings, rows = run.job.train.strategy, dict[str, int]()
 
     def check(site: str, update: Update) -> None:
         check_update(update, state, state.agreement.rows.get(site, {}).get("train"))
@@ -79,19 +111,33 @@ def train_round(run: Run, state: State, model: WholeModel) -> Replies[Update]:
     size = sum(array.nbytes for array in state.weights.values())
     updates = run.federation.ask(requests, Update, quorum_of(run.job), check, extra_bytes=2 * size)
     total = sum(rows[site] for site in updates)
-    averaged = strategies.average(((updates[site].weights, rows[site] / total) for site in updates), settings)
-    weights = strategies.advance(state.weights, averaged, state.moments, model.parameter_names(), settings)
-    if not all(np.isfinite(array).all() for array in weights.values()):
-        raise NotFinite("the global model is no longer finite.")
-    if state.control is not None:
-        everyone = {
-            site: parts["train"] if settings.weighted else 1 for site, parts in state.agreement.rows.items()
-        } | rows
-        for site in updates:
-            state.control = state.control + np.asarray(updates[site].control) * (rows[site] / sum(everyone.values()))
-        state.counted |= dict.fromkeys(updates, number)
-    state.weights = weights
-    return updates
+    average = strategies.average(((updates[site].weights, rows[site] / total) for site in updates), settings)
+    done = Round({"sites": list(updates), "refused": updates.refused}, updates)
+    if state.control is None:
+        return _Combined(done, average)
+    change = sum(np.asarray(updates[site].control) * float(rows[site]) for site in updates)
+    return _Combined(done, average, change / max(_weight_of_all(run.job, state), total))
+
+
+def _combine_securely(run: Run, state: State, requests: Mapping[str, Train]) -> _Combined:
+    """A site's part is its weight times: the change in each tensor, that in its control variate, and 1."""
+    names = sorted(state.weights)
+    sizes = [state.weights[name].size for name in names] + [0 if state.control is None else state.control.size]
+    total = secure_sum(run.federation, requests, sum(sizes) + 1, TENSORS, quorum_of(run.job))
+    if total is None:
+        return _Combined(Round({"sites": [], "refused": {}, "skipped": True}, {}), None)
+    *changes, control, (weight,) = np.split(total.values, np.cumsum(sizes))
+    average = {}
+    for name, change in zip(names, changes, strict=True):
+        moved = state.weights[name] + change.reshape(state.weights[name].shape) / weight
+        average[name] = np.maximum(moved, 0) if name.endswith("running_var") else moved  # rounding could cross zero
+    done = Round({"sites": total.sites, "refused": total.refused, "clipped": total.clipped}, {})
+    return _Combined(done, average, control / max(_weight_of_all(run.job, state), weight))
+
+
+def _weight_of_all(job: Job, state: State) -> int:
+    rows = sum(parts["train"] for parts in state.agreement.rows.values())
+    return rows if job.train.strategy.weighted else len(job.sites)
 
 
 def check_update(update: Update, state: State, rows: int | None) -> None:

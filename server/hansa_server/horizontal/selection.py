@@ -1,7 +1,6 @@
 """The sites vote on a pretrained model (Semwal, Wang and Reddy), and a trial against scratch has the last word."""
 
 import math
-import time
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -54,18 +53,12 @@ def _rounds(run: Run, state: State, model: WholeModel, evaluator: Evaluator, cou
     """False if the model diverged."""
     for _ in range(count):
         run.monitor.working(phase)
-        began = time.perf_counter()
         try:
-            updates = train_round(run, state, model)
+            done = train_round(run, state, model)
         except NotFinite:
             return False
-        entry = {
-            "seconds": time.perf_counter() - began,
-            "sites": list(updates),
-            "refused": updates.refused,
-            "phase": phase,
-        }
-        state.history.add(entry | evaluator.evaluate(state.weights, updates, list(updates)), Schedule(count))
+        scores = evaluator.evaluate(state.weights, done.updates, done.entry["sites"])
+        state.history.add(done.entry | scores | {"phase": phase}, Schedule(count))
     return True
 
 

@@ -1,6 +1,5 @@
 """A horizontal run at the coordinator: agree, train, deliver."""
 
-import time
 from collections.abc import Collection
 from dataclasses import asdict, replace
 from typing import Any
@@ -58,7 +57,16 @@ def train(run: Run) -> dict[str, Any]:
     _train_rounds(run, state, model, evaluator)
     result = _finish(run, state, model, evaluator)
     result["rows"]["test"] = result["rows"]["test"] if table is None else len(table)
-    return result | {"notices": [f"{COORDINATOR}: {notice}" for notice in notices] + agreement.notices}
+    return result | {
+        "notices": [f"{COORDINATOR}: {notice}" for notice in notices] + agreement.notices + _of_secure_sums(run, state)
+    }
+
+
+def _of_secure_sums(run: Run, state: State) -> list[str]:
+    summed = [entry for entry in state.history.entries if "clipped" in entry]
+    clipped, pairs = sum(entry["clipped"] for entry in summed), any(len(entry["sites"]) == 2 for entry in summed)
+    notices = [f"secure aggregation clipped {clipped:,} values that were past its range."] * bool(clipped)
+    return notices + ["a sum had only two sites, so each could work out the other's update from the result."] * pairs
 
 
 def _train_rounds(run: Run, state: State, model: WholeModel, evaluator: Evaluator) -> None:
@@ -67,17 +75,16 @@ def _train_rounds(run: Run, state: State, model: WholeModel, evaluator: Evaluato
     run.monitor.finished(history.entries)
     while not history.is_over(schedule):
         run.monitor.working("training", history.steps / history.expected_end(schedule), at_least=run.job.stops_early)
-        began, before = time.perf_counter(), state.weights if state.kept is None else state.kept
+        before = state.weights if state.kept is None else state.kept
         try:
-            updates = train_round(run, state, model)
+            done = train_round(run, state, model)
         except NotFinite as error:
             history.diverged = str(error)
             return
-        entry = {"seconds": time.perf_counter() - began, "sites": list(updates), "refused": updates.refused}
-        missed = set(sample(run.job, history.steps + 1)) - set(updates)
-        entry |= evaluator.evaluate(state.weights, updates, [site for site in run.sites if site not in missed])
-        state.kept = None if history.add(entry, schedule) else before
-        del updates, before
+        missed = set(sample(run.job, history.steps + 1)) - set(done.entry["sites"] or run.sites)
+        scores = evaluator.evaluate(state.weights, done.updates, [site for site in run.sites if site not in missed])
+        state.kept = None if history.add(done.entry | scores, schedule) else before
+        del done, before
         run.folder.save_checkpoint(history.steps, vars(state))
         run.gate.flush()
         run.monitor.finished(history.entries)
@@ -111,6 +118,8 @@ def _finish(run: Run, state: State, model: WholeModel, evaluator: Evaluator) -> 
     run.monitor.working("delivering the model")
     traffic, weights = asdict(state.traffic), state.weights if state.kept is None else state.kept
     metrics, noised_test_rows = evaluator.final(weights)
+    if metrics["loss"] is None and state.history.kept:  # a secure sum of scores is not repeated over other sites
+        metrics = state.history.entries[state.history.kept - 1]["test"]
     model.load_shared(weights)
     run.folder.save(saved := model.state())
     reached = _hand_over(run, model, run.sites, quorum_of(run.job))

@@ -27,7 +27,7 @@ from hansa_server.vertical.split_network import SplitNetwork
 
 def train(run: Run) -> dict[str, Any]:
     with blaming(COORDINATOR):
-        candidates = read_candidates(run.listing.file(run.job.party(COORDINATOR).data or ""), run.job)
+        candidates = read_candidates(run.own_file(), run.job)
     run.federation.ask(run.openings(), Opened)
     roster, _, matching, _ = align(run, candidates)
     run.federation.traffic = traffic = Traffic()

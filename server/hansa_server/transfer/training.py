@@ -18,7 +18,7 @@ from hansa_common.learning.metrics import Metrics, score, undefined
 from hansa_common.learning.objective import as_randomised, predictions_of
 from hansa_common.listing import file_sha256
 from hansa_common.privacy.statement import statement
-from hansa_common.wire.messages import Aligned, Done, Finish, Head, Opened, Restore, Save
+from hansa_common.wire.messages import Aligned, Done, Finish, Head, Restore, Save
 from hansa_server.federation import Traffic
 from hansa_server.history import History, Schedule
 from hansa_server.run import Run
@@ -139,23 +139,21 @@ def _endless(rows: Array, size: int, draws: np.random.Generator) -> Iterator[Arr
 
 def _begin_or_resume(run: Run) -> tuple[Candidates, State, Roster, SharedSpace]:
     with blaming(COORDINATOR):
-        path = run.listing.file(run.job.party(COORDINATOR).data or "")
+        path = run.own_file()
         data_sha256, candidates = file_sha256(path), read_candidates(path, run.job)
-    held = set(run.folder.checkpoints())
-    for opened in run.federation.ask(run.openings(), Opened).values():
-        held &= set(opened.checkpoints)
-    if not held:
+    step = run.open_at_common_checkpoint()
+    if step is None:
         roster, found, matching, aligned = align(run, candidates)
         state, space = State(data_sha256, found, matching, [History()], Traffic()), SharedSpace(run, roster, aligned)
         _save(run, state, space, Save(0, keep=True))
         return candidates, state, roster, space
-    saved = run.folder.load_checkpoint(max(held))
+    saved = run.folder.load_checkpoint(step)
     head, trials = saved.pop("space"), [History(**trial) for trial in saved.pop("trials")]
     state = State(trials=trials, traffic=Traffic(**saved.pop("traffic")), **saved)
     if state.data_sha256 != data_sha256:
         raise InputError(f"coordinator: {path.name} has changed since the run began. Restore it, or start a new run.")
     roster = form_roster(candidates, state.found, run.job, run.gate.ledger)
-    space = SharedSpace(run, roster, run.federation.ask(dict.fromkeys(run.sites, Restore(max(held))), Aligned))
+    space = SharedSpace(run, roster, run.federation.ask(dict.fromkeys(run.sites, Restore(step)), Aligned))
     space.restore(head)
     run.monitor.progress = state.step
     return candidates, state, roster, space

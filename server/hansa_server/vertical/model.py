@@ -48,7 +48,11 @@ class SplitModel:
         for encoder in local.values():
             load_weights(encoder.network, self.encoder)
         if federation and self.job.guarantees_privacy:
-            local |= as_encoders(fetch_released(federation, list(self.remote), rows), self.job, listing)
+            local |= as_encoders(
+                fetch_released(federation, sorted(self.job.sites), rows, summed=self.job.secure_aggregation),
+                self.job,
+                listing,
+            )
             network = SplitNetwork(self.job, self.target, listing, local)
         else:
             network = SplitNetwork(self.job, self.target, listing, local, self.remote, federation)

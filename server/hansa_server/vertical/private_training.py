@@ -14,7 +14,7 @@ from hansa_common.errors import blaming
 from hansa_common.job.parties import COORDINATOR
 from hansa_common.learning.encoder import Encoder
 from hansa_common.learning.objective import predictions_of, residuals
-from hansa_common.wire.messages import Embeddings, Encode, Opened
+from hansa_common.wire.messages import Embeddings, Encode, Masked, Opened
 from hansa_server.federation import Traffic
 from hansa_server.history import History
 from hansa_server.run import Run
@@ -29,7 +29,7 @@ from hansa_server.vertical.transcript import Transcript
 
 def train(run: Run) -> dict[str, Any]:
     with blaming(COORDINATOR):
-        candidates = read_candidates(run.listing.file(run.job.party(COORDINATOR).data or ""), run.job)
+        candidates = read_candidates(run.own_file(), run.job)
     run.federation.ask(run.openings(), Opened)
     cohort, _, matching, _ = align(run, candidates)
     run.federation.traffic = traffic = Traffic()
@@ -37,8 +37,10 @@ def train(run: Run) -> dict[str, Any]:
     rows, transcript = cohort.parts.train, Transcript(run.records_transcript)
     gradients = returned(own_gradients(run, cohort), run.job, batch=1)
     run.monitor.working("sites fit their encoders")
-    run.federation.ask(dict.fromkeys(run.sites, Encode(rows, gradients)), Embeddings)
-    released = fetch_released(run.federation, run.sites, len(cohort.labels))
+    run.federation.ask(
+        dict.fromkeys(run.sites, Encode(rows, gradients)), Masked if run.job.secure_aggregation else Embeddings
+    )
+    released = fetch_released(run.federation, run.sites, len(cohort.labels), summed=run.job.secure_aggregation)
     transcript.note("gradients", rows, dict.fromkeys(run.sites, gradients))
     transcript.note("embeddings", np.arange(len(cohort.labels)), released)
 

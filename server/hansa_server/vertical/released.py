@@ -12,13 +12,24 @@ from hansa_common.learning.encoder import Encoder
 from hansa_common.listing import Listing
 from hansa_common.wire.messages import Embeddings, Encode
 from hansa_server.federation import Federation
+from hansa_server.secure_sum import introduce, summed_embeddings
 
 _ROWS_AT_ONCE = 50_000
 
 
-def fetch_released(federation: Federation, sites: Sequence[str], rows: int) -> dict[str, Array]:
+def fetch_released(
+    federation: Federation, sites: Sequence[str], rows: int, *, summed: bool = False
+) -> dict[str, Array]:
+    """A secure sum comes under the first site's name."""
+    instalments = np.split(np.arange(rows), range(_ROWS_AT_ONCE, rows, _ROWS_AT_ONCE))
+    if summed:
+        introduce(federation, sites)
+        sums = [
+            summed_embeddings(federation, dict.fromkeys(sites, Encode(rows=asked)), len(asked)) for asked in instalments
+        ]
+        return {min(sites): np.concatenate([np.asarray(piece) for piece in sums])}
     pieces: dict[str, list[Array]] = {site: [] for site in sites}
-    for asked in np.split(np.arange(rows), range(_ROWS_AT_ONCE, rows, _ROWS_AT_ONCE)):
+    for asked in instalments:
         for site, reply in federation.ask(dict.fromkeys(sites, Encode(rows=asked)), Embeddings).items():
             if reply.values is None or reply.values.ndim != 2 or len(reply.values) != len(asked):
                 raise HansaError(f"{site}: its embeddings arrived in the wrong shape.")

@@ -26,6 +26,7 @@ from hansa_common.listing import Listing
 from hansa_common.privacy.mechanisms import Laplace
 from hansa_common.wire.messages import Embeddings, Encode
 from hansa_server.federation import Federation
+from hansa_server.secure_sum import introduce, summed_embeddings
 from hansa_server.vertical.transcript import Transcript
 
 _EMBEDDING_VALUES_AT_ONCE = limits.REPLY_BYTES // 64
@@ -58,6 +59,8 @@ class SplitNetwork:
         self.job, self.target, self.local = job, target, local
         self.remote = dict(remote or {})
         self._federation = federation
+        if federation and job.secure_aggregation:
+            introduce(federation, self.remote)
         every = {name: encoder.width for name, encoder in local.items()} | self.remote
         self.widths = {name: every[name] for name in job.parties if name in every}
         self._seed = seeds.derive(job.seed, "head")
@@ -122,7 +125,13 @@ class SplitNetwork:
         steps = self.job.train.local_steps
         requests = {name: Encode(owed_rows, gradients.get(name), steps, rows, training) for name in self.widths}
         embeddings = {name: encoder.encode(requests.pop(name)) for name, encoder in self.local.items()}
-        if self._federation:
+        if self._federation and self.job.secure_aggregation:
+            total = summed_embeddings(self._federation, requests, 0 if rows is None else len(rows))
+            # The first site stands for all of them.
+            embeddings |= dict.fromkeys(requests, None if total is None else np.zeros_like(total)) | {
+                min(requests): total
+            }
+        elif self._federation:
             embeddings |= {site: reply.values for site, reply in self._federation.ask(requests, Embeddings).items()}
         if rows is None:
             return np.empty(0)

@@ -13,7 +13,7 @@ from hansa_common.learning.encoder import Encoder
 from hansa_common.learning.objective import calibrating_offset, predictions_of
 from hansa_common.listing import file_sha256
 from hansa_common.privacy.statement import statement
-from hansa_common.wire.messages import Align, Aligned, Done, Finish, Opened, Restore, Save
+from hansa_common.wire.messages import Align, Aligned, Done, Finish, Restore, Save
 from hansa_server.federation import Traffic
 from hansa_server.history import History
 from hansa_server.matching import match
@@ -39,13 +39,11 @@ class State:
 
 def train(run: Run) -> dict[str, Any]:
     with blaming(COORDINATOR):
-        path = run.listing.file(run.job.party(COORDINATOR).data or "")
+        path = run.own_file()
         data_sha256, candidates = file_sha256(path), read_candidates(path, run.job)
-    held = set(run.folder.checkpoints())
-    for opened in run.federation.ask(run.openings(), Opened).values():
-        held &= set(opened.checkpoints)
+    step = run.open_at_common_checkpoint()
     state, cohort, network = (
-        _resume(run, candidates, data_sha256, max(held)) if held else _begin(run, candidates, data_sha256)
+        _resume(run, candidates, data_sha256, step) if step is not None else _begin(run, candidates, data_sha256)
     )
 
     run.federation.traffic = state.traffic

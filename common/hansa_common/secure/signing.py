@@ -1,0 +1,45 @@
+"""Round keys are signed with a site's identity, so that the coordinator cannot swap in its own unseen."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from hansa_common import certificates
+from hansa_common.errors import HansaError, InputError
+from hansa_common.wire.messages import RoundKeys
+
+_SCHEME = ec.ECDSA(hashes.SHA256())
+
+
+@dataclass(frozen=True)
+class Signer:
+    key: certificates.Key
+    certificate: bytes
+    authority: bytes
+    pins: Mapping[str, str] | None = None  # the only peers allowed, with their fingerprints
+
+    def sign(self, session: str, cipher_key: bytes, mask_key: bytes) -> RoundKeys:
+        signature = self.key.sign(_signed(session, cipher_key, mask_key), _SCHEME)
+        return RoundKeys(cipher_key, mask_key, self.certificate, signature)
+
+    def verify(self, session: str, site: str, keys: RoundKeys) -> None:
+        try:
+            certificate = x509.load_pem_x509_certificate(keys.certificate)
+            certificate.verify_directly_issued_by(x509.load_pem_x509_certificate(self.authority))
+            key = certificate.public_key()
+            whole = len(keys.cipher_key) == len(keys.mask_key) == 32
+            if not whole or certificates.name_in(certificate) != site or not isinstance(key, ec.EllipticCurvePublicKey):
+                raise InvalidSignature
+            key.verify(keys.signature, _signed(session, keys.cipher_key, keys.mask_key), _SCHEME)
+        except (InvalidSignature, ValueError, TypeError) as error:
+            raise HansaError(f"the round keys of {site} do not bear its signature.") from error
+        if self.pins is not None and self.pins.get(site, "").lower() != certificates.fingerprint(key):
+            raise InputError(f"its policy refuses this: {site} is not among its `peers`, or has another fingerprint.")
+
+
+def _signed(session: str, cipher_key: bytes, mask_key: bytes) -> bytes:
+    return b"hansa round keys\0" + cipher_key + mask_key + session.encode()

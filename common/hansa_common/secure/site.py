@@ -1,0 +1,118 @@
+"""A site's side of one sum: rounds 0, 1, 2 and 4 of figure 4 in Bonawitz et al. (2017). Each step is taken once."""
+
+import hashlib
+import os
+from collections.abc import Callable, Mapping, Sequence
+
+from Crypto.Protocol.SecretSharing import Shamir
+from nacl.exceptions import CryptoError
+from nacl.public import Box, PrivateKey, PublicKey
+
+from hansa_common.arrays import Array
+from hansa_common.errors import HansaError, InputError
+from hansa_common.secure import masks
+from hansa_common.secure.signing import Signer
+from hansa_common.wire.messages import RoundKeys
+
+
+def threshold(sites: int) -> int:
+    """Over two thirds."""
+    return 2 * sites // 3 + 1
+
+
+class Masker:
+    def __init__(self, site: str, session: str, signer: Signer, least_sites: int) -> None:
+        self._site, self._session, self._signer, self._least = site, session, signer, max(least_sites, 2)
+        self._key_seed, self._self_seed = os.urandom(masks.SEED_BYTES), os.urandom(masks.SEED_BYTES)
+        self._cipher, self._mask_key = PrivateKey.generate(), masks.key_from(self._key_seed)
+        self.keys = signer.sign(session, bytes(self._cipher.public_key), bytes(self._mask_key.public_key))
+        self._step = "keys"
+        self.roster: dict[str, RoundKeys] = {}
+        self._held: dict[str, bytes] = {}  # for each peer, a share of its key's seed and then of its own mask's
+        self._masked = 0
+
+    def meet(self, roster: Mapping[str, RoundKeys]) -> None:
+        self._move("keys", "met")
+        public = {key for keys in roster.values() for key in (keys.cipher_key, keys.mask_key)}
+        if roster.get(self._site) != self.keys or len(public) < 2 * len(roster):
+            raise HansaError("the round's keys omit this site's own, or repeat one.")
+        self._check_enough(len(roster))
+        for site, keys in roster.items():
+            if site != self._site:
+                self._signer.verify(self._session, site, keys)
+        self.roster = dict(sorted(roster.items()))
+        self._pair_keys = {site: masks.pair_key(self._mask_key, keys.mask_key) for site, keys in self.roster.items()}
+        listed = b"".join(site.encode() + b"\0" + keys.cipher_key + keys.mask_key for site, keys in self.roster.items())
+        self._view = hashlib.sha256(listed).digest()
+
+    def share(self) -> dict[str, bytes]:
+        """A sealed box for each peer."""
+        self._move("met", "shared")
+        count = len(self.roster)
+        splits = [Shamir.split(threshold(count), count, seed) for seed in (self._key_seed, self._self_seed)]
+        shares = {site: of_key + of_self for site, (_, of_key), (_, of_self) in zip(self.roster, *splits, strict=True)}
+        self._held[self._site] = shares.pop(self._site)
+        return {
+            site: bytes(self._box(site).encrypt(self._label(self._site, site) + pair)) for site, pair in shares.items()
+        }
+
+    def take(self, boxes: Mapping[str, bytes]) -> None:
+        self._move("shared", "ready")
+        for site, sealed in boxes.items():
+            try:
+                opened, label = self._box(site).decrypt(sealed), self._label(site, self._site)
+            except (CryptoError, KeyError, ValueError) as error:
+                raise HansaError(f"the shares from {site} cannot be opened.") from error
+            if opened[: -2 * masks.SEED_BYTES] != label:
+                raise HansaError(f"the shares from {site} were made for another site, or another list of sites.")
+            self._held[site] = opened[-2 * masks.SEED_BYTES :]
+        self._check_enough(len(self._held))
+
+    def mask(self, vector: Array) -> Array:
+        self._move("ready", "masked")
+        masks.add_mask(vector, self._self_seed)
+        return self._mask_pairwise(vector, self._held, 0)
+
+    def mask_next(self, vector: Array) -> Array:
+        """For a stream of sums that need every site, and so neither shares nor a mask of the site's own."""
+        self._move("streaming" if self._masked else "met", "streaming")
+        self._masked += 1
+        return self._mask_pairwise(vector, self.roster, self._masked)
+
+    def unmask(self, survivors: Sequence[str], commit: Callable[[list[str]], bool]) -> dict[str, bytes]:
+        """One share for each peer: of a survivor's own mask, or of a dropped site's key. Never both.
+
+        `commit` stores the survivors, and is false if it has stored others for this sum. Then nothing is given.
+        """
+        self._move("masked", "done")
+        alive = set(survivors)
+        if self._site not in alive or not alive <= self._held.keys():
+            raise HansaError("the survivors omit this site, or name one that shared no keys.")
+        self._check_enough(len(alive))
+        if not commit(sorted(alive)):
+            return {}
+        half = masks.SEED_BYTES
+        return {site: pair[half:] if site in alive else pair[:half] for site, pair in self._held.items()}
+
+    def _mask_pairwise(self, vector: Array, peers: Mapping[str, object], number: int) -> Array:
+        for site in peers.keys() - {self._site}:
+            masks.add_mask(vector, self._pair_keys[site], subtract=self._site > site, number=number)
+        return vector
+
+    def _check_enough(self, sites: int) -> None:
+        if sites < self._least:
+            raise InputError(f"it joins no sum of fewer than {self._least} sites, and this one has {sites}.")
+        if sites < threshold(len(self.roster)):
+            raise HansaError(f"only {sites} of {len(self.roster)} sites are left, which is not over two thirds.")
+
+    def _move(self, before: str, after: str) -> None:
+        if self._step != before:
+            raise HansaError("a step of secure aggregation came out of turn.")
+        self._step = after
+
+    def _box(self, site: str) -> Box:
+        return Box(self._cipher, PublicKey(self.roster[site].cipher_key))
+
+    def _label(self, sender: str, receiver: str) -> bytes:
+        """Shares open only for a site that was shown the same list of keys."""
+        return self._view + f"{sender}\0{receiver}".encode()
