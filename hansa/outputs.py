@@ -3,12 +3,14 @@
 from pathlib import Path
 
 from hansa.coordinator import Result
-from hansa_common.home.files import write_json
+from hansa.summary import summary_page
+from hansa_common.home.files import write_file, write_json
 
-FILES = ("result.json", "audit.json")
+FILES = ("result.json", "report.html", "audit.json")
 
 
 def write_outputs(out: Path, result: Result) -> None:
+    write_file(out / "report.html", summary_page(result).encode())
     write_json(out / "result.json", result)
 
 

@@ -108,7 +108,7 @@ def fetch(run: RunId, home: Home, out: Out) -> None:
 def _follow(home: Path, run: str, wait: bool, out: Path | None) -> None:
     from hansa import coordinator, outputs
     from hansa.cli.progress import showing_progress
-    from hansa.cli.summary import print_summary
+    from hansa.summary import print_summary
     from hansa_server.store import UNFINISHED, Store
 
     store = Store(home)

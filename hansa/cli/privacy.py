@@ -20,7 +20,7 @@ def approve(
     deny: Annotated[bool, Option("--deny", help="Refuse the run instead.")] = False,
 ) -> None:
     """Show what would leave this site in a waiting job, and approve it."""
-    from hansa.cli.terminal import console
+    from hansa.terminal import console
     from hansa_client.store import SiteStore
 
     store, out = SiteStore(home), console()
@@ -41,8 +41,8 @@ def approve(
 @commands.command()
 def ledger(home: Home, as_json: AsJson = False) -> None:
     """Show the privacy that a party has spent, and what left it in each run."""
-    from hansa.cli.terminal import console, table
     from hansa.status import ledger_of
+    from hansa.terminal import console, table
 
     found = ledger_of(home)
     if as_json:
@@ -68,8 +68,8 @@ def audit(
 ) -> None:
     """Measure how much each side of a simulated vertical run could infer."""
     from hansa import audit as measuring
-    from hansa.cli.terminal import console, table
     from hansa.simulation.workspace import Workspace
+    from hansa.terminal import console, table
     from hansa_common.home.files import write_json
 
     found = measuring.audit(Workspace(folder))

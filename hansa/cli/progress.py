@@ -8,7 +8,7 @@ from typing import Any
 
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
-from hansa.cli.terminal import cell, console
+from hansa.terminal import cell, console
 from hansa_common.errors import listed
 from hansa_server.store import RunRecord
 

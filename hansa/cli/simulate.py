@@ -33,8 +33,8 @@ def run(
     """Run a job with every party as a process on this machine."""
     from hansa import coordinator
     from hansa.cli.progress import showing_progress
-    from hansa.cli.summary import print_summary
     from hansa.simulation.run import simulate
+    from hansa.summary import print_summary
     from hansa_common.job import yaml_file
     from hansa_common.job.job import Job
 

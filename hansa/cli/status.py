@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hansa.cli.terminal import console, table
+from hansa.terminal import console, table
 from hansa_common.errors import listed
 
 

@@ -1,13 +1,14 @@
-"""A run's result, for the terminal."""
+"""A run's result, for people."""
 
+import io
 import math
 from pathlib import Path
 from typing import Any
 
-from rich.console import RenderableType
+from rich.console import Console, RenderableType
 
-from hansa.cli.terminal import cell, console, table
 from hansa.coordinator import Result
+from hansa.terminal import cell, console, table
 from hansa_common.errors import listed
 
 _MOST_SITES = 20  # beyond this, result.json has the rest
@@ -24,21 +25,27 @@ _COLUMNS = {
 
 def print_summary(result: Result, out: Path | None) -> None:
     terminal = console()
-    for notice in result.get("notices", []):
-        terminal.print(f"Note: {notice}")
-    if "metrics" in result:
-        for part in (
-            *_matching(result),
-            *_selection(result),
-            *_rounds(result),
-            *_sites(result),
-            *_scores(result),
-            *_traffic(result),
-            *_privacy(result),
-        ):
-            terminal.print(part)
-        if out:
-            terminal.print(f"The result is in {out}.")
+    for part in _parts(result):
+        terminal.print(part)
+    if out and "metrics" in result:
+        terminal.print(f"The result is in {out}.")
+
+
+def summary_page(result: Result) -> str:
+    """The same summary as one page that loads nothing. rich escapes its text."""
+    page = Console(file=io.StringIO(), record=True, width=110, markup=False, highlight=False, emoji=False)
+    for part in (
+        f"Run {result['run']}, a {result['kind']} job: {result.get('error', result['status'])}",
+        *_parts(result),
+    ):
+        page.print(part)
+    return page.export_html()
+
+
+def _parts(result: Result) -> list[RenderableType]:
+    sections = (_matching, _selection, _rounds, _sites, _scores, _traffic, _privacy) if "metrics" in result else ()
+    notes = [f"Note: {notice}" for notice in result.get("notices", [])]
+    return [*notes, *(part for section in sections for part in section(result))]
 
 
 def _matching(result: Result) -> list[RenderableType]:
