@@ -11,6 +11,7 @@ from hansa_common import certificates
 from hansa_common.errors import HansaError, InputError
 from hansa_common.secure.coordinator import boxes_for, unmask
 from hansa_common.secure.fixed_point import STATISTICS, TENSORS
+from hansa_common.secure.masks import question_of
 from hansa_common.secure.signing import Signer
 from hansa_common.secure.site import Masker
 from hansa_common.wire import messages
@@ -45,27 +46,28 @@ def masked_by(signers, vectors, present=lambda step: SITES):
         maskers,
         roster,
         sent,
-        {site: maskers[site].mask(TENSORS.encode(vectors[site], len(roster))) for site in present(3)},
+        {site: maskers[site].mask(TENSORS.encode(vectors[site], len(roster)), b"question") for site in present(3)},
     )
 
 
 @settings(max_examples=40)
-@given(st.dictionaries(st.sampled_from(SITES), st.integers(0, 4), max_size=4), st.randoms(use_true_random=False))
+@given(st.dictionaries(st.sampled_from(SITES), st.integers(0, 5), max_size=4), st.randoms(use_true_random=False))
 def test_the_sum_is_the_survivors_for_any_dropouts_and_order_or_nothing_is_unmasked(signers, drops_before, order):
     def present(step):
-        left = [site for site in SITES if drops_before.get(site, 5) > step]
+        left = [site for site in SITES if drops_before.get(site, 6) > step]
         return order.sample(left, len(left))
 
     vectors = dict(zip(SITES, np.random.default_rng(0).normal(0, 100, (7, 20)), strict=True))
-    enough = 3 * len(present(4)) > 2 * len(present(0))
+    enough = 3 * len(present(5)) > 2 * len(present(0))
     try:
         maskers, roster, sent, masked = masked_by(signers, vectors, present)
-        shares = {site: maskers[site].unmask(list(masked), lambda _: True) for site in present(4)}
+        signed = {site: maskers[site].confirm(list(masked)) for site in present(4)}
+        shares = {site: maskers[site].unmask(signed, lambda _: True) for site in present(5)}
     except HansaError:
         assert not enough
         return
     total = np.sum(list(masked.values()), axis=0)
-    assert unmask(total, roster, sent, masked, shares) == enough
+    assert unmask(total, b"question", roster, sent, masked, shares) == enough
     if enough:
         np.testing.assert_allclose(
             TENSORS.decode(total)[0], sum(vectors[site] for site in masked), atol=7 * 2**-25, rtol=0
@@ -78,11 +80,28 @@ def test_one_sites_vector_is_uniform_and_it_never_gives_both_shares(signers):
     seen = masked["a"][:-1] / 2.0**64
     assert stats.kstest(seen, "uniform").pvalue > 1e-7
     assert stats.pearsonr(seen, update).pvalue > 1e-7
-    assert {len(share) for share in maskers["a"].unmask(list("abcde"), lambda _: True).values()} == {16}
-    with pytest.raises(HansaError, match="out of turn"):
-        maskers["a"].unmask(list(SITES), lambda _: True)
+    signed = {site: maskers[site].confirm(list("abcde")) for site in "abcde"}
+    assert {len(share) for share in maskers["a"].unmask(signed, lambda _: True).values()} == {16}
+    for again in (lambda: maskers["a"].unmask(signed, lambda _: True), lambda: maskers["a"].confirm(list(SITES))):
+        with pytest.raises(HansaError, match="out of turn"):
+            again()
     with pytest.raises(HansaError, match="two thirds"):
-        maskers["b"].unmask(list("abcd"), lambda _: True)
+        maskers["g"].confirm(list("abcg"))
+    maskers["f"].confirm(list("abcdf"))
+    with pytest.raises(HansaError, match="not been signed for"):
+        maskers["f"].unmask(signed, lambda _: True)
+
+
+def test_masks_cancel_only_where_sites_were_asked_the_same(signers):
+    maskers = {site: Masker(site, "session", signers[site], 2) for site in "ab"}
+    for masker in maskers.values():
+        masker.meet({site: other.keys for site, other in maskers.items()})
+    for rows, cancels in (([1, 2], True), ([1, 3], False)):
+        asked = [question_of(messages.Encode(rows=np.array(own))) for own in ([1, 2], rows)]
+        first, second = (
+            masker.mask_next(np.zeros(4, np.uint64), one) for masker, one in zip(maskers.values(), asked, strict=True)
+        )
+        assert (not (first + second).any()) == cancels
 
 
 def test_keys_that_are_swapped_or_not_pinned_are_refused(signers):

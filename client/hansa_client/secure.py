@@ -9,6 +9,7 @@ from hansa_client.role import Assignment, Lost, Role
 from hansa_common.arrays import Array, sha256_of
 from hansa_common.errors import HansaError
 from hansa_common.secure.fixed_point import STATISTICS, TENSORS, FixedPoint
+from hansa_common.secure.masks import question_of
 from hansa_common.secure.signing import Signer
 from hansa_common.secure.site import Masker
 from hansa_common.wire import messages
@@ -27,7 +28,8 @@ class Secured:
         assignment = self._assignment
         match request:
             case messages.BeginSum():
-                session = f"{assignment.folder.run} {request.session}"
+                # With the kind, so that keys which a horizontal sum has opened cannot serve a vertical one.
+                session = f"{assignment.job.kind} {assignment.folder.run} {request.session}"
                 self._masker = Masker(assignment.site, session, self._signer, assignment.gate.rules.min_sites)
                 return self._masker.keys
             case messages.MeetPeers():
@@ -37,14 +39,16 @@ class Secured:
                 self._current.take(request.boxes)
                 return messages.Done()
             case messages.Unmask():
-                return messages.Shares(self._current.unmask(request.survivors, self._commit))
+                return messages.Shares(self._current.unmask(request.signatures, self._commit))
+            case messages.Confirm():
+                return messages.Signature(self._current.confirm(request.survivors))
             case messages.Train() | messages.Measure() | messages.Evaluate() | messages.Count():
                 masker = self._current
                 self._sum, values, form = self._summand(request, self._role.answer(request))
-                return messages.Masked(masker.mask(self._encoded(values, form)))
+                return messages.Masked(masker.mask(self._encoded(values, form), question_of(request)))
         reply = self._role.answer(request)
         if isinstance(reply, messages.Embeddings) and reply.values is not None:
-            return messages.Masked(self._current.mask_next(self._encoded(reply.values, TENSORS)))
+            return messages.Masked(self._current.mask_next(self._encoded(reply.values, TENSORS), question_of(request)))
         if isinstance(reply, messages.Outline):
             return replace(reply, train=1, validation=0, test=0)
         if isinstance(reply, messages.Levels):

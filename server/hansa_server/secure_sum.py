@@ -10,8 +10,21 @@ from hansa_common.arrays import Array
 from hansa_common.errors import HansaError
 from hansa_common.secure.coordinator import boxes_for, unmask
 from hansa_common.secure.fixed_point import TENSORS, FixedPoint
+from hansa_common.secure.masks import question_of
 from hansa_common.secure.site import threshold
-from hansa_common.wire.messages import BeginSum, Done, Masked, MeetPeers, Message, RoundKeys, Shares, TakeShares, Unmask
+from hansa_common.wire.messages import (
+    BeginSum,
+    Confirm,
+    Done,
+    Masked,
+    MeetPeers,
+    Message,
+    RoundKeys,
+    Shares,
+    Signature,
+    TakeShares,
+    Unmask,
+)
 from hansa_server.federation import Federation, Quorum, Reply
 
 
@@ -45,8 +58,11 @@ def secure_sum(
     total, survivors = np.zeros(length, np.uint64), list(masked)
     for reply in masked.values():
         total += reply.vector
-    shares = {site: reply.boxes for site, reply in step(dict.fromkeys(survivors, Unmask(survivors)), Shares).items()}
-    if not unmask(total, roster, sent, survivors, shares):
+    signed = {
+        site: reply.value for site, reply in step(dict.fromkeys(survivors, Confirm(survivors)), Signature).items()
+    }
+    shares = {site: reply.boxes for site, reply in step(dict.fromkeys(signed, Unmask(signed)), Shares).items()}
+    if not unmask(total, question_of(requests[survivors[0]]), roster, sent, survivors, shares):
         return None
     plain, clipped = form.decode(total)
     return Total(plain, survivors, clipped, masked.refused)

@@ -19,6 +19,7 @@ CONTROL = (
     messages.BeginSum,
     messages.MeetPeers,
     messages.TakeShares,
+    messages.Confirm,
     messages.Unmask,
 )
 _SUMMED = (messages.Sums, messages.Update, messages.Scores, messages.Embeddings)
@@ -30,7 +31,7 @@ def site_plan(job: Job) -> Plan:
     if job.secure_aggregation:
         summed = [plan.pop(kind) for kind in _SUMMED if kind in plan]
         plan[messages.Masked] = f"masked, so that only the sum over sites shows: {'; '.join(summed)}"
-        plan[messages.RoundKeys] = plan[messages.Shares] = "keys, and shares of keys, for secure aggregation"
+        plan |= dict.fromkeys((messages.RoundKeys, messages.Shares, messages.Signature), "keys, shares and signatures")
     return plan
 
 

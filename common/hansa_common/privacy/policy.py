@@ -18,7 +18,7 @@ class Rules(Schema):
     group: str | None = None
     min_rows: NonNegativeInt = 0
     secure_aggregation: bool = False
-    min_sites: NonNegativeInt = 2
+    min_sites: NonNegativeInt = 0
     peers: dict[str, str] | None = None
     prediction: bool = True
     approval: bool = False
@@ -29,7 +29,7 @@ class Rules(Schema):
         party = job.party(site)
         if self.kinds is not None and job.kind not in self.kinds:
             raise refusal(f"it allows no {job.kind} job on this data set")
-        if (self.secure_aggregation or self.min_sites > 2 or self.peers) and not job.secure_aggregation:
+        if (self.secure_aggregation or self.min_sites or self.peers is not None) and not job.secure_aggregation:
             raise refusal("it sends only into a secure sum", "Add `secure_aggregation: true` to the job.")
         if predicting and not self.prediction:
             raise refusal("it allows no prediction on this data set")

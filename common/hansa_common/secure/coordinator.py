@@ -17,6 +17,7 @@ def boxes_for(site: str, sent: Mapping[str, Mapping[str, bytes]]) -> dict[str, b
 
 def unmask(
     total: Array,
+    question: bytes,
     roster: Mapping[str, RoundKeys],
     sharers: Collection[str],
     survivors: Collection[str],
@@ -38,5 +39,6 @@ def unmask(
         if bytes(key.public_key) != roster[site].mask_key:
             raise HansaError(f"the shares of {site}'s key do not fit together.")
         for survivor in survivors:
-            masks.add_mask(total, masks.pair_key(key, roster[survivor].mask_key), subtract=survivor < site)
+            pair = masks.bound_to(masks.pair_key(key, roster[survivor].mask_key), question)
+            masks.add_mask(total, pair, subtract=survivor < site)
     return True

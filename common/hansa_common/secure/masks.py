@@ -1,12 +1,14 @@
 """Key agreement and mask streams, from PyNaCl and cryptography."""
 
 import hashlib
+import hmac
 
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from nacl.public import Box, PrivateKey, PublicKey
 
-from hansa_common.arrays import Array
+from hansa_common.arrays import Array, sha256_of
+from hansa_common.wire.messages import Message
 
 SEED_BYTES = 16  # what Shamir's scheme in pycryptodome shares
 _BLOCK_VALUES = 2**15  # small enough to stay in the processor's cache
@@ -29,3 +31,18 @@ def add_mask(vector: Array, key: bytes, *, subtract: bool = False, number: int =
 
 def pair_key(own: PrivateKey, theirs: bytes) -> bytes:
     return Box(own, PublicKey(theirs)).shared_key()
+
+
+def bound_to(key: bytes, question: bytes) -> bytes:
+    """Masks cancel only among sites that were asked the same, so one site cannot be singled out by its request."""
+    return hmac.digest(key, question, "sha256")
+
+
+def question_of(request: Message) -> bytes:
+    """A digest of a request, without the parts that rightly differ from site to site."""
+    digest = hashlib.sha256(type(request).__name__.encode())
+    for name, value in vars(request).items():
+        if name not in ("counted", "gradients"):
+            arrays = value if isinstance(value, dict) else {name: value} if isinstance(value, np.ndarray) else None
+            digest.update(repr(value if arrays is None else sha256_of(arrays)).encode())
+    return digest.digest()

@@ -26,6 +26,9 @@ class Signer:
         signature = self.key.sign(_signed(session, cipher_key, mask_key), _SCHEME)
         return RoundKeys(cipher_key, mask_key, self.certificate, signature)
 
+    def vouch(self, statement: bytes) -> bytes:
+        return self.key.sign(b"hansa survivors\0" + statement, _SCHEME)
+
     def verify(self, session: str, site: str, keys: RoundKeys) -> None:
         try:
             certificate = x509.load_pem_x509_certificate(keys.certificate)
@@ -39,6 +42,17 @@ class Signer:
             raise HansaError(f"the round keys of {site} do not bear its signature.") from error
         if self.pins is not None and self.pins.get(site, "").lower() != certificates.fingerprint(key):
             raise InputError(f"its policy refuses this: {site} is not among its `peers`, or has another fingerprint.")
+
+
+def is_vouched(statement: bytes, signature: bytes, keys: RoundKeys) -> bool:
+    """By the site whose round keys these are, once those have been verified."""
+    key = x509.load_pem_x509_certificate(keys.certificate).public_key()
+    assert isinstance(key, ec.EllipticCurvePublicKey)
+    try:
+        key.verify(signature, b"hansa survivors\0" + statement, _SCHEME)
+    except InvalidSignature:
+        return False
+    return True
 
 
 def _signed(session: str, cipher_key: bytes, mask_key: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""A site's side of one sum: rounds 0, 1, 2 and 4 of figure 4 in Bonawitz et al. (2017). Each step is taken once."""
+"""A site's side of one sum: figure 4 in Bonawitz et al. (2017). Each step is taken once."""
 
 import hashlib
 import os
@@ -11,7 +11,7 @@ from nacl.public import Box, PrivateKey, PublicKey
 from hansa_common.arrays import Array
 from hansa_common.errors import HansaError, InputError
 from hansa_common.secure import masks
-from hansa_common.secure.signing import Signer
+from hansa_common.secure.signing import Signer, is_vouched
 from hansa_common.wire.messages import RoundKeys
 
 
@@ -68,35 +68,46 @@ class Masker:
             self._held[site] = opened[-2 * masks.SEED_BYTES :]
         self._check_enough(len(self._held))
 
-    def mask(self, vector: Array) -> Array:
+    def mask(self, vector: Array, question: bytes) -> Array:
         self._move("ready", "masked")
         masks.add_mask(vector, self._self_seed)
-        return self._mask_pairwise(vector, self._held, 0)
+        return self._mask_pairwise(vector, self._held, question, 0)
 
-    def mask_next(self, vector: Array) -> Array:
+    def mask_next(self, vector: Array, question: bytes) -> Array:
         """For a stream of sums that need every site, and so neither shares nor a mask of the site's own."""
         self._move("streaming" if self._masked else "met", "streaming")
         self._masked += 1
-        return self._mask_pairwise(vector, self.roster, self._masked)
+        return self._mask_pairwise(vector, self.roster, question, self._masked)
 
-    def unmask(self, survivors: Sequence[str], commit: Callable[[list[str]], bool]) -> dict[str, bytes]:
+    def confirm(self, survivors: Sequence[str]) -> bytes:
+        self._move("masked", "confirmed")
+        self._alive = sorted(set(survivors))
+        if self._site not in self._alive or not self._held.keys() >= set(self._alive):
+            raise HansaError("the survivors omit this site, or name one that shared no keys.")
+        self._check_enough(len(self._alive))
+        self._statement = self._view + "\0".join(self._alive).encode()
+        return self._signer.vouch(self._statement)
+
+    def unmask(self, signatures: Mapping[str, bytes], commit: Callable[[list[str]], bool]) -> dict[str, bytes]:
         """One share for each peer: of a survivor's own mask, or of a dropped site's key. Never both.
 
         `commit` stores the survivors, and is false if it has stored others for this sum. Then nothing is given.
         """
-        self._move("masked", "done")
-        alive = set(survivors)
-        if self._site not in alive or not alive <= self._held.keys():
-            raise HansaError("the survivors omit this site, or name one that shared no keys.")
-        self._check_enough(len(alive))
-        if not commit(sorted(alive)):
+        self._move("confirmed", "done")
+        alive = self._alive
+        agreeing = [site for site in alive if is_vouched(self._statement, signatures.get(site, b""), self.roster[site])]
+        if len(agreeing) < threshold(len(self.roster)):
+            raise HansaError("the survivors have not been signed for by over two thirds of the sites.")
+        if not commit(alive):
             return {}
         half = masks.SEED_BYTES
         return {site: pair[half:] if site in alive else pair[:half] for site, pair in self._held.items()}
 
-    def _mask_pairwise(self, vector: Array, peers: Mapping[str, object], number: int) -> Array:
+    def _mask_pairwise(self, vector: Array, peers: Mapping[str, object], question: bytes, number: int) -> Array:
         for site in peers.keys() - {self._site}:
-            masks.add_mask(vector, self._pair_keys[site], subtract=self._site > site, number=number)
+            masks.add_mask(
+                vector, masks.bound_to(self._pair_keys[site], question), subtract=self._site > site, number=number
+            )
         return vector
 
     def _check_enough(self, sites: int) -> None:

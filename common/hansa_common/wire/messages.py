@@ -258,9 +258,19 @@ class Masked(Message):
 
 @dataclass(frozen=True)
 class Unmask(Message):
-    survivors: list[str]
+    signatures: dict[str, bytes]
 
 
 @dataclass(frozen=True)
 class Count(Message):
     classes: list[str]
+
+
+@dataclass(frozen=True)
+class Confirm(Message):
+    survivors: list[str]
+
+
+@dataclass(frozen=True)
+class Signature(Message):
+    value: bytes
