@@ -63,7 +63,9 @@ def test_a_deployment_gives_the_same_model_as_any_other_path(deployment, tmp_pat
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_no_process_outlives_a_run(tmp_path, ending):
     path, out = write_job(tmp_path, vertical(tmp_path, train={"epochs": 10**6})), tmp_path / "out"
-    parent = subprocess.Popen([*HANSA, "run", path, "--out", out], stderr=subprocess.PIPE, text=True)
+    parent = subprocess.Popen(
+        [*HANSA, "run", path, "--out", out], stderr=subprocess.PIPE, text=True, preexec_fn=_heed_ctrl_c
+    )
     try:
         until(
             lambda: (
@@ -78,6 +80,11 @@ def test_no_process_outlives_a_run(tmp_path, ending):
         until(lambda: all(_has_ended(child) for child in children), 20)
     finally:
         parent.kill()
+
+
+def _heed_ctrl_c():
+    """A test run in the background ignores SIGINT, and its children would inherit that."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def _has_ended(child):
