@@ -128,7 +128,7 @@ def test_a_site_opens_only_listed_files(tmp_path):
 def test_a_site_starts_first_dials_through_a_proxy_idles_and_renews(deployment, tmp_path):
     horizontal(tmp_path)
     deployment.env |= {"HANSA_KEEPALIVE_SECONDS": "0.5", "http_proxy": f"http://127.0.0.1:{free_port()}"}
-    deployment.server("--advertise", "hansa.invalid:7443", "--certificate-days", 6 / 86400)
+    deployment.server("--advertise", "hansa.invalid:7443", "--certificate-days", 10 / 86400)
     invitation, home = deployment.invite("a"), tmp_path / "homes" / "a"
     deployment.kill("coordinator")
     with Relay(deployment.port, connect=True) as proxy:
@@ -142,7 +142,7 @@ def test_a_site_starts_first_dials_through_a_proxy_idles_and_renews(deployment, 
         until(lambda: certificates.now() > first.not_valid_after_utc)
         assert deployment.log("coordinator").count("a: connected") == 1
         # Pings keep the idle stream busy enough for any firewall.
-        stream = max(proxy.pipes, key=lambda pipe: pipe.active)
+        stream = max(proxy.pipes, key=lambda pipe: pipe.active - pipe.opened)
         since = time.monotonic()
         until(lambda: stream.active > since)
         proxy.inflict("reset")

@@ -10,7 +10,8 @@ import time
 class Pipe:
     def __init__(self, near, far):
         self.near, self.far = near, far
-        self.fault, self.active = None, time.monotonic()
+        self.fault = None
+        self.opened = self.active = time.monotonic()
 
     def reset(self):
         for end in (self.near, self.far):

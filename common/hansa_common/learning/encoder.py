@@ -9,10 +9,23 @@ from hansa_common import seeds
 from hansa_common.arrays import Array
 from hansa_common.errors import HansaError
 from hansa_common.job.job import Job
+from hansa_common.job.models import Mlp, Model
+from hansa_common.job.training import Train
 from hansa_common.learning.learner import Learner
 from hansa_common.learning.networks import build_encoder, seeded, weights_of
 from hansa_common.listing import Listing
 from hansa_common.wire.messages import Encode
+
+_TRANSFER_DECAY = 0.02
+
+
+def settings_for(job: Job, party: str, shape: tuple[int, ...]) -> tuple[Model | None, Train]:
+    """A transfer's overlap is often small, and an MLP learns it by heart. So tables get a linear, decayed encoder."""
+    model, train = job.party(party).model, job.train
+    if job.kind != "transfer" or model is not None or len(shape) > 1:
+        return model, train
+    decay = _TRANSFER_DECAY if train.weight_decay is None and train.optimizer is None else train.weight_decay
+    return Mlp(hidden=[]), train.model_copy(update={"weight_decay": decay})
 
 
 class Encoder:
@@ -21,8 +34,9 @@ class Encoder:
     ) -> None:
         self._x, self.rows = x, len(x)
         self._seed = seeds.derive(job.seed, party, "encoder")
-        self.network, self.width = built or build_encoder(job.party(party).model, x.shape[1:], listing, self._seed)
-        self._learner = Learner(self.network, job.train, averaging=job.stops_early)
+        model, train = settings_for(job, party, x.shape[1:])
+        self.network, self.width = built or build_encoder(model, x.shape[1:], listing, self._seed)
+        self._learner = Learner(self.network, train, averaging=job.stops_early)
         self._passes = 0
         self._awaiting: tuple[Array, torch.Tensor] | None = None
         self.kept = weights_of(self.network)

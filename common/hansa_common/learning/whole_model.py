@@ -16,6 +16,7 @@ from hansa_common.errors import InputError
 from hansa_common.home.state_file import State
 from hansa_common.job.job import Job
 from hansa_common.job.models import Mlp, Model
+from hansa_common.learning.encoder import settings_for
 from hansa_common.learning.metrics import Tally, tally
 from hansa_common.learning.networks import (
     EMBEDDING,
@@ -59,7 +60,9 @@ class WholeModel:
             return model
         own = job.party(job.target or "").model
         private = own or Mlp(hidden=[]), state.get("outputs", 0)
-        spec, width = private if job.privacy else (own, EMBEDDING)
+        spec, width = (
+            private if job.privacy else (settings_for(job, job.target or "", encoding.input_shape())[0], EMBEDDING)
+        )
         encoder, width = build_encoder(spec, encoding.input_shape(), listing, 0, width)
         head = build_predictor(job.head or default_head([own]), (width,), target.outputs, listing, 0)
         load_weights(encoder, state["weights"])
