@@ -14,15 +14,14 @@ def main(out: Path) -> None:
     scores = [result["metrics"]["accuracy"] for result in results]
     print("tables:", scores, f"mean {np.mean(scores):.4f}", flush=True)
     digits = EXAMPLES / "transfer/digits.yaml"
-    result, job = run(digits, out), yaml.safe_load(digits.read_text())
-    print(
-        "digits:",
-        result["metrics"]["accuracy"],
-        {name: m["accuracy"] for name, m in result["baselines"].items()},
-        flush=True,
-    )
-    small = {"split": job["split"] | {"shared_rows": 500}, "train": job["train"] | {"epochs": 60}, "baselines": False}
-    print("digits, 500 shared rows:", run(digits, out, **small)["metrics"]["accuracy"])
+    job = yaml.safe_load(digits.read_text())
+    print("digits:", run(digits, out, baselines=False)["metrics"]["accuracy"], flush=True)
+    fixed = job["train"] | {"alignment": 1e-7}
+    result = run(digits, out, train=fixed)
+    alone = {name: metrics["accuracy"] for name, metrics in result["baselines"].items()}
+    print("digits, alignment 1e-7:", result["metrics"]["accuracy"], alone, flush=True)
+    small = {"split": job["split"] | {"shared_rows": 500}, "train": fixed | {"epochs": 60}, "baselines": False}
+    print("the same, 500 shared rows:", run(digits, out, **small)["metrics"]["accuracy"])
 
 
 if __name__ == "__main__":

@@ -26,4 +26,5 @@ model:
   - dropout: 0.1
   - linear: 64
 head: [relu, {linear: 10}]
-train: {epochs: 4, optimizer: rmsprop, lr: 0.001, weight_decay: 0.001, batch_size: 32, alignment: 1.0e-7}
+# The alignment weight is picked on validation rows. Published tutorials fix it, with `alignment: 1.0e-7`.
+train: {epochs: 4, optimizer: rmsprop, lr: 0.001, weight_decay: 0.001, batch_size: 32}
