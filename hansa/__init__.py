@@ -1,1 +1,23 @@
 """Train one model across organisations while their rows stay at home."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from hansa_common.errors import HansaError, InputError
+
+if TYPE_CHECKING:
+    from hansa.api.job import Job
+    from hansa.api.run import Run, compare, run
+
+__all__ = ["HansaError", "InputError", "Job", "Run", "compare", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    """The API loads pandas, which the command line mostly does without."""
+    if name not in __all__:
+        raise AttributeError(f"module 'hansa' has no attribute '{name}'")
+    return getattr(importlib.import_module("hansa.api.job" if name == "Job" else "hansa.api.run"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -11,9 +11,11 @@ from hansa import coordinator
 from hansa.simulation.vertical_baselines import joined_features
 from hansa.simulation.workspace import Workspace
 from hansa_common.arrays import Array
+from hansa_common.data.labels import Target
 from hansa_common.errors import InputError
 from hansa_common.job.job import Job
 from hansa_common.job.parties import COORDINATOR
+from hansa_common.learning.objective import predictions_of
 from hansa_server.store import Store
 
 _LEAST_ROWS = 20
@@ -63,9 +65,10 @@ def label_leak(gradients: Array, seen: dict[str, Any]) -> dict[str, Any]:
     found = {"measure": "auc", "norm": _auc(truth, norms), "direction": _auc(truth, directions @ axis), "guess": 0.5}
     if seen["redrawn"]:
         # The best that anyone could do who was handed the randomised labels and the model's predictions.
-        odds = seen["predictions"][rows] * (
-            seen["redrawn"] / 2 + (1 - seen["redrawn"]) * np.eye(2)[seen["labels"][rows]]
+        predictions = predictions_of(
+            seen["logits"][COORDINATOR][rows], Target(task="classification", classes=["0", "1"])
         )
+        odds = predictions * (seen["redrawn"] / 2 + (1 - seen["redrawn"]) * np.eye(2)[seen["labels"][rows]])
         found["allowed"] = _auc(truth, odds[:, 1] / odds.sum(axis=1))
     return found
 

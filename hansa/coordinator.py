@@ -4,16 +4,17 @@ import datetime
 import json
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from hansa_common.certificates import Invitation
 from hansa_common.errors import HansaError, InputError
+from hansa_common.home.run_folder import RunFolder
 from hansa_common.job.job import Job
 from hansa_server.authority import Authority
-from hansa_server.requests import PredictionRequest
-from hansa_server.store import DATABASE, UNFINISHED, RunRecord, Store
+from hansa_server.store import UNFINISHED, RunRecord, Store
 
 Result = dict[str, Any]
 Watcher = Callable[[RunRecord], None]
@@ -82,22 +83,22 @@ def trained_run(store: Store, run: str | None) -> RunRecord:
     raise InputError(f"{store.home} has no finished run to predict with. `hansa status` lists its runs.")
 
 
-def predict(store: Store, request: PredictionRequest, source: Path, output: Path, watch: Watcher) -> Result:
-    """Has the server predict, since that takes the sites."""
-    run = store.new_run_id()
-    folder = store.folder(run)
+@contextmanager
+def errand(store: Store) -> Iterator[RunFolder]:
+    """The folder of a run that is not kept, such as a prediction."""
+    folder = store.folder(store.new_run_id())
     try:
-        request.input_in(folder).parent.mkdir(parents=True)
-        shutil.copyfile(source, request.input_in(folder))
-        store.submit(run, store.run(request.model).job, request.model_dump_json())
-        raise_failure(wait(store, run, watch))
-        output.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(request.output_in(folder), output)
-        return result_of(store, run)
+        yield folder
     finally:
-        store.end(run, "cancelled")
+        store.end(folder.run, "cancelled")
         shutil.rmtree(folder.path, ignore_errors=True)
 
 
-def is_home(path: Path) -> bool:
-    return (path / DATABASE).exists()
+def dry_run(store: Store, job: Job, watch: Watcher) -> tuple[RunRecord, dict[str, str]]:
+    """With "pass", "fail" or "no answer" for each party."""
+    job.check_whole()
+    if not store.is_served:
+        raise InputError(f"a dry run needs the sites. Start `hansa server --home {store.home}` first.")
+    with errand(store) as folder:
+        store.submit(folder.run, job.model_dump_json(exclude_defaults=True), "dry run")
+        return wait(store, folder.run, watch), result_of(store, folder.run).get("checks", {})

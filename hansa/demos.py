@@ -7,7 +7,7 @@ from hansa_common.errors import InputError, listed
 _JOBS = {
     "vertical": """\
 # Breast cancer in Wisconsin (Wolberg, Street and Mangasarian, 1995). A clinic has the diagnoses and
-# three measures of each sample. A laboratory has the finer ones.
+# three measures of each sample. An imaging centre and a laboratory have finer ones.
 kind: vertical
 label: diagnosis
 split:
@@ -15,8 +15,9 @@ split:
   by: columns
   unmatched: 0.05
   columns:
-    coordinator: [mean texture, mean smoothness, mean symmetry]
-    laboratory: ["worst *", "* error"]
+    coordinator: [mean texture, mean smoothness, mean fractal dimension]
+    imaging: [perimeter error, texture error, smoothness error]
+    laboratory: [worst symmetry, worst compactness]
 """,
     "horizontal": """\
 # Breast cancer in Wisconsin (Wolberg, Street and Mangasarian, 1995), at five clinics that see different cases.

@@ -6,6 +6,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from hansa_common.errors import printable
+
 
 def console(*, stderr: bool = False) -> Console:
     made = Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -14,8 +16,8 @@ def console(*, stderr: bool = False) -> Console:
     return made
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> Table:
-    made = Table(*header, title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+    made = Table(*map(printable, header), box=box.SIMPLE_HEAD, pad_edge=False)
     for row in rows:
         made.add_row(*map(cell, row))
     return made
@@ -26,4 +28,4 @@ def cell(value: object) -> str:
         return f"{value:.4f}" if abs(value) < 1000 else f"{value:,.0f}"
     if isinstance(value, int):
         return f"{value:,}"
-    return "-" if value is None else str(value)
+    return "-" if value is None else printable(str(value))

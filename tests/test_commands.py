@@ -10,7 +10,6 @@ import psutil
 import pytest
 
 from hansa.status import status_of
-from hansa.summary import summary_page
 from support.memory import train
 from support.processes import HANSA, hansa, result_in, until, write_job
 from support.samples import edit, people, vertical
@@ -30,8 +29,7 @@ def test_run_then_predict_after_every_process_has_stopped(tmp_path):
     assert result["baselines"]["pooled"]["auc"] > result["baselines"]["coordinator"]["auc"] + 0.2
     assert "97.4%" in shown
     assert "Base rate" in shown
-    assert "Note: &lt;img&gt;" in summary_page(result | {"notices": ["<img>"]})
-    assert "Base rate" in (out / "report.html").read_text()
+    assert "Federating paid" in (out / "report.html").read_text()
 
     (tmp_path / "mynet.py").write_text(FACTORY + "# changed\n")
     vertical(tmp_path, everyone)

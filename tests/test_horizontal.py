@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hansa import prediction
 from hansa_common.wire import messages
-from support.memory import Memory, train
+from support.memory import Memory, predict_offline, train
 from support.samples import edit, horizontal, people
 
 STRATEGIES = ["fedavg", "fedprox", "fedavgm", "fedadam", "fedyogi", "scaffold", "median", "trimmed_mean"]
@@ -125,9 +124,7 @@ def test_regression_stops_early_and_every_site_predicts_offline(tmp_path):
     new = people(700)[600:]
     new.drop(columns="amount").to_csv(tmp_path / "new.csv", index=False)
     for site in "abc":
-        prediction.predict(
-            federation.homes / site, tmp_path / "new.csv", tmp_path / "p.csv", prediction.Choices(), print
-        )
+        predict_offline(federation.homes / site, tmp_path / "new.csv", tmp_path / "p.csv")
         found = pd.read_csv(tmp_path / "p.csv")
         assert list(found.id) == list(new.id)
         assert np.sqrt(np.mean((found.prediction - new.amount.to_numpy()) ** 2)) < new.amount.std() / 3
@@ -143,7 +140,7 @@ def test_both_ways_of_evaluating_agree_with_the_predictions(tmp_path):
     federation = Memory(tmp_path, job)
     result = federation.train()
     everyone.to_csv(tmp_path / "all.csv", index=False)
-    prediction.predict(federation.homes / "a", tmp_path / "all.csv", tmp_path / "p.csv", prediction.Choices(), print)
+    predict_offline(federation.homes / "a", tmp_path / "all.csv", tmp_path / "p.csv")
     right = pd.read_csv(tmp_path / "p.csv").prediction == everyone.y
     last, by_site = (
         result["history"][-1],

@@ -120,9 +120,9 @@ def test_a_site_opens_only_listed_files(tmp_path):
 
     horizontal(tmp_path)
     listing = Listing([tmp_path / "a.csv"])
-    assert listing.file("../elsewhere/a.csv") == tmp_path / "a.csv"
+    assert listing.path("../elsewhere/a.csv") == tmp_path / "a.csv"
     with pytest.raises(InputError, match="has not listed"):
-        listing.file(str(tmp_path / "b.csv"))
+        listing.path(str(tmp_path / "b.csv"))
 
 
 def test_a_site_starts_first_dials_through_a_proxy_idles_and_renews(deployment, tmp_path):

@@ -11,7 +11,7 @@ from hansa_common.data.files import read_table
 from hansa_common.data.holdout import divide
 from hansa_common.data.ids import read_ids
 from hansa_common.data.labels import Target, fit_target
-from hansa_common.data.predictions import write_predictions
+from hansa_common.data.predictions import Predicted, write_predictions
 from hansa_common.errors import InputError
 from hansa_common.job.job import Job
 from hansa_common.job.parties import Party
@@ -176,6 +176,7 @@ def test_no_split_divides_a_group(tmp_path):
 def test_predictions_never_hold_a_formula(tmp_path):
     target = Target(task="classification", classes=["-1", "=cmd()"])
     ids = pd.DataFrame({"id": ["@sum(1)", "-5"]})
-    write_predictions(tmp_path / "out.csv", ids, np.array([[0.25, 0.75], [1, 0]]), target, None, {})
+    predicted = Predicted(target, {"federated": np.array([[0.25, 0.75], [1, 0]])}, ids, pd.DataFrame(), [])
+    write_predictions(tmp_path / "out.csv", predicted.frame())
     assert (tmp_path / "out.csv").read_text().splitlines()[1:] == ["'@sum(1),'=cmd(),0.25,0.75", "-5,-1,1,0"]
     assert list(read_table(tmp_path / "out.csv", Party()).column("id")) == list(ids.id)

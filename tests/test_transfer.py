@@ -4,17 +4,14 @@ import pytest
 import torch
 from torch import nn
 
-from hansa import prediction
 from hansa_common.wire import messages
-from support.memory import Memory, train
+from support.memory import Memory, predict_offline, train
 from support.processes import hansa, result_in, write_job
 from support.samples import people, transfer
 
 
 def offline(federation, tmp_path):
-    prediction.predict(
-        federation.homes / "poor", tmp_path / "poor.csv", tmp_path / "p.csv", prediction.Choices(), print
-    )
+    predict_offline(federation.homes / "poor", tmp_path / "poor.csv", tmp_path / "p.csv")
     return pd.read_csv(tmp_path / "p.csv").set_index("id").prediction
 
 

@@ -7,7 +7,7 @@ from hansa_client.role import Assignment, Lost
 from hansa_client.survey import Surveyor, check_features
 from hansa_client.voting import choose
 from hansa_common import seeds
-from hansa_common.arrays import Array
+from hansa_common.arrays import Array, sha256_of
 from hansa_common.data.encoding import Encoding
 from hansa_common.data.examples import Examples, reserved_columns, with_labels
 from hansa_common.data.holdout import divide
@@ -16,6 +16,7 @@ from hansa_common.errors import HansaError, InputError
 from hansa_common.learning.learner import Learner
 from hansa_common.learning.local_training import Adjust, train_locally
 from hansa_common.learning.networks import load_weights, weights_of
+from hansa_common.learning.objective import Objective
 from hansa_common.learning.whole_model import WholeModel, parse_architecture
 from hansa_common.wire import messages
 from hansa_common.wire.messages import Message
@@ -32,14 +33,14 @@ class Trainer:
         self._surveyor = Surveyor(self._table, self._parts, self._job, site)
 
     def _read(self) -> None:
-        self._table, notices = with_labels(self._assignment.read([self._job.label]), self._job)
+        self._table, notices = with_labels(self._assignment.read(), self._job)
         self._assignment.tell_operator(notices)
 
     def _rows(self) -> int:
         return len(self._parts.train)
 
     def _learn(self, learner: Learner, seed: int, adjust: Adjust) -> None:
-        train_locally(learner, self._examples["train"], self._model.target, self._job.train, seed, adjust)
+        train_locally(learner, self._examples["train"], self._objective, self._job.train, seed, adjust)
 
     def answer(self, request: Message) -> Message:
         match request:
@@ -75,7 +76,13 @@ class Trainer:
         check_features(encoding, self._table, reserved_columns(self._table, self._job, self._assignment.site))
         source = parse_architecture(request.model) if self._job.sources else None
         self._model = WholeModel.build(self._job, encoding, target, self._assignment.listing, source)
-        load_weights(self._model.network, weights_of(self._model.network) | request.frozen)
+        if request.frozen:
+            load_weights(self._model.network, weights_of(self._model.network) | request.frozen)
+        if request.frozen_sha256 not in ("", sha256_of(self._model.frozen())):
+            raise InputError(
+                "its frozen weights differ from the coordinator's. Give the factory the same ones at both."
+            )
+        self._objective = Objective(self._job, target, self._assignment.listing)
         self._examples = {
             part: Examples.of(self._table.take(rows), self._job, encoding, target)
             for part, rows in vars(self._parts).items()

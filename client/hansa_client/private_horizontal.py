@@ -22,7 +22,7 @@ from hansa_common.home.state_file import State
 from hansa_common.learning.learner import Learner
 from hansa_common.learning.local_training import Adjust
 from hansa_common.learning.networks import seeded
-from hansa_common.learning.objective import learned_form, loss_on
+from hansa_common.learning.objective import learned_form
 from hansa_common.privacy import entropy
 from hansa_common.privacy.budget import Budget
 from hansa_common.privacy.gradients import check_rows_stay_apart, clipped_sum
@@ -171,7 +171,7 @@ class Trainer(horizontal.Trainer):
             # Dropout's draws would otherwise follow a row's place in the batch, which a neighbour shifts.
             with seeded(int(entropy.below(2**52, 1)[0])):
                 total = clipped_sum(
-                    learner.network, loss_on(target), examples.x[rows], targets[rows], people[rows], bound
+                    learner.network, self._objective.loss, examples.x[rows], targets[rows], people[rows], bound
                 )
             learner.gradient.copy_(torch.from_numpy(noise.add_noise(total, bound) / (rate * self._rows())))
             if adjust:

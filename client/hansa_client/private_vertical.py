@@ -13,9 +13,8 @@ from hansa_client.role import Assignment
 from hansa_client.vertical import ColumnHolder
 from hansa_common import limits, seeds
 from hansa_common.arrays import Array
-from hansa_common.data import ids as identifiers
 from hansa_common.data.encoding import Encoding
-from hansa_common.data.holdout import splitting_columns
+from hansa_common.data.examples import reserved_columns
 from hansa_common.data.table import level_keys
 from hansa_common.errors import HansaError, InputError
 from hansa_common.home.state_file import State
@@ -128,7 +127,7 @@ class Trainer(Releaser):
             raise HansaError("the run's rows must be distinct, and some must be for training.")
         self._assignment.gate.rules.check_rows(len(rows))
         self._people, names = pd.factorize(self._all_people[rows])
-        reserved = [*identifiers.id_columns(self._table, self._assignment.party), *splitting_columns(self._job)]
+        reserved = reserved_columns(self._table, self._job, self._assignment.site)
         self._census = Census(self._table.take(rows), self._people, reserved, self._job, self._purse)
         # Who pays for the fitting is fixed before any of it, and for good.
         digest = hashlib.sha256("\0".join(self._all_ids[rows]).encode()).hexdigest()

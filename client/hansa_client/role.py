@@ -1,13 +1,12 @@
 """What a site's roles have in common."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from hansa_client.store import SiteStore
-from hansa_common.data.files import read_table
-from hansa_common.data.grid import column_key
+from hansa_common.data.party import read_party
 from hansa_common.data.table import Table
 from hansa_common.errors import InputError
 from hansa_common.home.run_folder import RunFolder
@@ -15,7 +14,6 @@ from hansa_common.job.job import Job
 from hansa_common.job.parties import Party
 from hansa_common.listing import Listing, file_sha256
 from hansa_common.privacy.gate import Gate
-from hansa_common.privacy.policy import refusal
 from hansa_common.wire.messages import Message
 
 log = logging.getLogger(__name__)
@@ -44,24 +42,12 @@ class Assignment:
     def party(self) -> Party:
         return self.job.party(self.site)
 
-    def read(self, expected: list[str]) -> Table:
-        """The site's table. A column that its policy does not allow is not there at all."""
-        # The job's names help to find the header, and so could make one of a row of data.
-        guarded = self.job.guarantees_privacy or self.gate.rules.columns is not None
-        table = read_table(self._data_file(), self.party, [] if guarded else expected)
-        if (allowed := self.gate.rules.columns) is not None:
-            keys = {column_key(name) for name in allowed}
-            if table.x is not None and "x" not in keys:
-                raise refusal("it does not list the array x under `columns`")
-            reading = table.reading.model_copy(
-                update={"drop": [name for name in self.party.drop or [] if column_key(name) in keys]}
-            )
-            table = replace(table, cells=table.cells[[name for name in table.cells if name in keys]], reading=reading)
-        return replace(table, cellwise=self.job.guarantees_privacy)
+    def read(self) -> Table:
+        return read_party(self._data_file(), self.job, self.site, self.listing, self.gate.rules.columns)
 
     def _data_file(self) -> Path:
         """The site's file, which must stay the same once training has begun."""
-        path = self.listing.file(self.party.data or "")
+        path = self.listing.path(self.party.data or "")
         digest = file_sha256(path)
         notes = self.store.notes(self.folder.run)
         if notes.get("begun") and notes["data_sha256"] != digest:

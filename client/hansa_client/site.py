@@ -34,6 +34,7 @@ _ROLES = {
     ("prediction", False): "hansa_client.vertical:Predictor",
     ("prediction", True): "hansa_client.private_vertical:Releaser",
 }
+_DRY_RUN = "hansa_client.dry_run:check"
 _APPROVAL_SECONDS = 0.5
 
 
@@ -83,6 +84,8 @@ class Site:
             return control(self._open(run, request))
         if isinstance(request, messages.Close):
             return control(self._close(run, request))
+        if isinstance(request, messages.Check):
+            return control(messages.Checked(self._passes(run, request)))
         if self._current is None or self._current[0].folder.run != run:
             raise Lost
         assignment, role = self._current
@@ -111,6 +114,19 @@ class Site:
         playing = role(assignment, model) if model else role(assignment)
         self._current = assignment, Secured(playing, assignment) if job.secure_aggregation else playing
         return messages.Opened(folder.checkpoints())
+
+    def _passes(self, run: str, request: messages.Check) -> bool:
+        self._store.open_run(run, request.job, "")
+        try:
+            check = pkgutil.resolve_name(_DRY_RUN)
+            notices = check(run, self._parse(request.job), self.name, self._store, self._listing, self._policy)
+            error = None
+        except InputError as fault:
+            notices, error = [], str(fault)
+        self._store.note(run, notices=notices, error=error)
+        self._store.close_run(run, status := "dry run failed" if error else "dry run passed")
+        log.warning("run %s, site %s: %s. %s", run, self.name, status, error or " ".join(notices))
+        return error is None
 
     def _is_approved(self, run: str, job: Job) -> bool:
         notes = self._store.notes(run)

@@ -10,7 +10,7 @@ from hansa_client.role import Assignment
 from hansa_common.arrays import Array
 from hansa_common.data import ids as identifiers
 from hansa_common.data.encoding import Encoding, fit_encoding
-from hansa_common.data.holdout import splitting_columns
+from hansa_common.data.examples import reserved_columns
 from hansa_common.data.labels import Target
 from hansa_common.errors import HansaError, InputError
 from hansa_common.home.state_file import State
@@ -32,7 +32,7 @@ class ColumnHolder:
     def __init__(self, assignment: Assignment) -> None:
         self._assignment = assignment
         party = assignment.party
-        self._table = assignment.read(party.id_columns)
+        self._table = assignment.read()
         ids = identifiers.unique_ids(self._table, party)
         self._matcher, self._all_ids = Matcher(ids), ids.to_numpy(object)
 
@@ -102,10 +102,7 @@ class Trainer(ColumnHolder):
     def _align(self, request: messages.Align) -> messages.Aligned:
         assignment = self._assignment
         rows = self._matcher.rows_at(request.rows)
-        reserved = [
-            *identifiers.id_columns(self._table, assignment.party),
-            *splitting_columns(assignment.job),
-        ]
+        reserved = reserved_columns(self._table, assignment.job, assignment.site)
         train = self._table.take(rows[checked_rows(request.train, len(rows))])
         assignment.gate.rules.check_rows(len(np.unique(rows[request.train])))
         encoding, notices = fit_encoding(

@@ -35,3 +35,8 @@ def listed(names: Iterable[object], most: int = 8) -> str:
     words = [str(name) for name in names]
     rest = f" and {len(words) - most:,} more" if len(words) > most else ""
     return ", ".join(words[:most]) + rest
+
+
+def printable(text: str) -> str:
+    """Another party's or a file's words must not add lines, or move a terminal's cursor."""
+    return "".join(character if character.isprintable() else " " for character in text)

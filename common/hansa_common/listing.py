@@ -1,12 +1,19 @@
 """The files and the code that a party's operator allows jobs to use."""
 
+import functools
 import hashlib
+import logging
+import os
 import pkgutil
+import shutil
+import traceback
 from collections.abc import Callable, Iterable
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from hansa_common.errors import InputError
+
+log = logging.getLogger(__name__)
 
 
 def file_name(reference: str) -> str:
@@ -14,7 +21,24 @@ def file_name(reference: str) -> str:
     return PureWindowsPath(reference).name
 
 
+def files_in(folder: Path) -> list[Path]:
+    """Without what file managers and archivers leave behind."""
+    found = (Path(root, name) for root, _, names in os.walk(folder, followlinks=True) for name in names)
+    hidden = (".", "~$", "__MACOSX", "Thumbs.db", "desktop.ini")
+    return sorted(path for path in found if not any(part.startswith(hidden) for part in path.relative_to(folder).parts))
+
+
+def copy_data(source: Path, destination: Path) -> Path:
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    if source.is_dir():
+        return shutil.copytree(source, destination, copy_function=shutil.copyfile)
+    return shutil.copyfile(source, destination)
+
+
 def file_sha256(path: Path) -> str:
+    if path.is_dir():
+        listed = "\0".join(f"{file.relative_to(path)}\0{file_sha256(file)}" for file in files_in(path))
+        return hashlib.sha256(os.fsencode(listed)).hexdigest()
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -27,11 +51,6 @@ class Listing:
             if self.files.setdefault(path.name, path.absolute()) != path.absolute():
                 raise InputError(f"two --data files are named {path.name}. Jobs ask by name, so rename one.")
             self.path(path.name)
-
-    def file(self, reference: str) -> Path:
-        if not (path := self.path(reference)).is_file():
-            raise InputError(f"{path.name} is a folder, and `data` is a file. List the file itself.")
-        return path
 
     def path(self, reference: str) -> Path:
         name = file_name(reference)
@@ -58,3 +77,17 @@ class Listing:
                 "Put its module beside the job file, or on a deployed party's PYTHONPATH."
             ) from error
         return found
+
+    def function(self, name: str, role: str) -> Callable[..., Any]:
+        """What a factory without arguments returns. `role` says what that must do."""
+        factory, expected = self.factory(name), f'the factory "{name}" must take no arguments, and return {role}.'
+
+        def guarded(function: Callable[..., Any], *arguments: Any) -> Any:
+            try:
+                return function(*arguments)
+            except Exception as error:
+                # Its own words could quote a cell, so they stay in this party's log.
+                log.error("%s failed: %s", name, "".join(traceback.format_exception_only(error)).strip())
+                raise InputError(f"{expected} It failed with {type(error).__name__}; the log has more.") from error
+
+        return functools.partial(guarded, guarded(factory))

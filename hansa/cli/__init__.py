@@ -8,11 +8,13 @@ import traceback
 import typer
 
 from hansa import process
-from hansa.cli import operate, parties, privacy, simulate
+from hansa.cli import advice, models, operate, parties, privacy, simulate
 from hansa_common.errors import HansaError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for group in (simulate, parties, operate, privacy):
+for group in (advice, simulate, models, parties, operate, privacy):
+    for command in group.commands.registered_commands:
+        command.rich_help_panel = group.commands.rich_help_panel
     app.add_typer(group.commands)
 
 

@@ -8,10 +8,10 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from hansa.cli.options import AsJson, Home, JobFile, Out
+from hansa.cli.options import AsJson, Home, JobFile, Out, TensorBoard
 from hansa_common.errors import InputError
 
-commands = typer.Typer()
+commands = typer.Typer(rich_help_panel="Operate a deployment")
 RunId = Annotated[str, Argument(metavar="RUN", help="As `hansa status` lists it.")]
 Wait = Annotated[bool, Option("--wait", help="Stay until the run ends, and exit as it did.")]
 OutIfWaiting = Annotated[Path | None, Option("--out", metavar="DIR", help="Wait, and put the results here.")]
@@ -33,16 +33,30 @@ def invite(
 
 
 @commands.command()
-def submit(job: JobFile, home: Home, wait: Wait = False, out: OutIfWaiting = None) -> None:
+def submit(
+    job: JobFile,
+    home: Home,
+    wait: Wait = False,
+    out: OutIfWaiting = None,
+    tensorboard: TensorBoard = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only have each party check its file and policy.")] = False,
+) -> None:
     """Queue a job at the coordinator, and print the run's id."""
     from hansa import coordinator
+    from hansa.progress import showing_progress
     from hansa_common.job import yaml_file
     from hansa_common.job.job import Job
 
     loaded = yaml_file.load(job, Job)
+    if dry_run:
+        with showing_progress() as display:
+            record, checks = coordinator.dry_run(coordinator.open_store(home), loaded, display.watch)
+        typer.echo("\n".join(f"{party}: {outcome}" for party, outcome in checks.items()))
+        coordinator.raise_failure(record)
+        return
     run = coordinator.submit(coordinator.open_store(home), loaded)
     typer.echo(run)
-    _follow(home, run, wait, out)
+    _follow(home, run, wait or tensorboard is not None, out, tensorboard)
 
 
 @commands.command()
@@ -105,10 +119,10 @@ def fetch(run: RunId, home: Home, out: Out) -> None:
     _follow(home, run, True, out)
 
 
-def _follow(home: Path, run: str, wait: bool, out: Path | None) -> None:
+def _follow(home: Path, run: str, wait: bool, out: Path | None, tensorboard: Path | None = None) -> None:
     from hansa import coordinator, outputs
-    from hansa.cli.progress import showing_progress
-    from hansa.summary import print_summary
+    from hansa.progress import showing_progress
+    from hansa.report.summary import print_summary
     from hansa_server.store import UNFINISHED, Store
 
     store = Store(home)
@@ -118,9 +132,9 @@ def _follow(home: Path, run: str, wait: bool, out: Path | None) -> None:
         return
     if out:
         outputs.clear_outputs(out)
-    with showing_progress() as display:
+    with showing_progress(tensorboard) as display:
         record = coordinator.wait(store, run, display.watch)
-    result = coordinator.result_of(store, run)
+    display.finish(result := coordinator.result_of(store, run))
     if out:
         outputs.write_outputs(out, result)
     print_summary(result, out)

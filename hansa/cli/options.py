@@ -20,3 +20,9 @@ Datasets = Annotated[
         help="Read public data sets from here instead of downloading them.",
     ),
 ]
+
+Trained = Annotated[Path, Argument(metavar="DIR", help="The --out of `hansa run`, or a party's home.")]
+Input = Annotated[Path, Option("--input", metavar="FILE", help="The new rows.")]
+Site = Annotated[str | None, Option("--site", metavar="NAME", help="In a simulation, use this site's model.")]
+WhichRun = Annotated[str | None, Option("--run", metavar="ID", help="A run other than the newest.")]
+TensorBoard = Annotated[Path | None, Option("--tensorboard", metavar="DIR", help="Write metrics for TensorBoard here.")]

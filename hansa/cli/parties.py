@@ -13,7 +13,7 @@ from hansa_common.errors import InputError
 from hansa_common.listing import Listing
 from hansa_common.wire.address import Address
 
-commands = typer.Typer()
+commands = typer.Typer(rich_help_panel="Run a party")
 # `--data a.csv b.csv` is what a shell makes of `--data *.csv`.
 _MORE_FILES = {"allow_extra_args": True}
 

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -10,7 +10,7 @@ from typer import Argument, Option
 from hansa.cli.options import AsJson, Home
 from hansa_common.errors import InputError
 
-commands = typer.Typer()
+commands = typer.Typer(rich_help_panel="Oversee privacy")
 
 
 @commands.command()
@@ -53,13 +53,12 @@ def ledger(home: Home, as_json: AsJson = False) -> None:
         [entry["name"] or "(all files)", *(f"{entry[key]:g}" for key in ("epsilon", "delta"))]
         for entry in found["datasets"]
     ]
-    out.print(table(["data set", "epsilon", "delta"], totals, "Spent"))
+    out.print("Spent", table(["data set", "epsilon", "delta"], totals), sep="\n")
     charges = [[c["day"], c["charge"], c["file"], f"{c['epsilon']:g}", f"{c['delta']:g}"] for c in found["charges"]]
     out.print(table(["day", "for", "file", "epsilon", "delta"], charges))
     left = [[run["id"], what, count] for run in found["runs"] for what, count in run["released"].items()]
-    out.print(
-        table(["run", "what left", "messages"], left, "Runs with no charge above had no guarantee, or reused one")
-    )
+    out.print("Runs with no charge above had no guarantee, or reused one")
+    out.print(table(["run", "what left", "messages"], left))
 
 
 @commands.command()
@@ -68,35 +67,14 @@ def audit(
 ) -> None:
     """Measure how much each side of a simulated vertical run could infer."""
     from hansa import audit as measuring
+    from hansa import outputs
+    from hansa.report import tables
+    from hansa.report.summary import print_grids
     from hansa.simulation.workspace import Workspace
-    from hansa.terminal import console, table
-    from hansa_common.home.files import write_json
 
     found = measuring.audit(Workspace(folder))
-    write_json(folder / "audit.json", found)
+    outputs.write_outputs(folder, outputs.read_result(folder), found)
     if as_json:
         typer.echo(json.dumps(found, indent=2))
     else:
-        rows = [row for site, leaks in found.items() for row in _audit_rows(site, **leaks)]
-        console().print(table(["who", "could infer", "measure", "from what it received", "anyway"], rows))
-
-
-def _audit_rows(site: str, labels: dict[str, Any], features: dict[str, Any]) -> list[list[object]]:
-    rows = [
-        [site, f"labels, from gradients' {way}", labels["measure"], labels[way], labels["guess"]]
-        for way in ("norm", "direction")
-    ]
-    if "allowed" in labels:
-        rows.append(
-            [
-                site,
-                "labels, if given the randomised ones and the predictions",
-                labels["measure"],
-                labels["allowed"],
-                None,
-            ]
-        )
-    return [
-        *rows,
-        ["coordinator", f"{site}'s features, from embeddings", "r2", features["embeddings"], features["guess"]],
-    ]
+        print_grids(tables.audit(found))

@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from hansa.cli.options import Allow, Datasets, JobFile, Out
+from hansa.cli.options import Datasets, JobFile, Out, TensorBoard
 from hansa_common.errors import InputError
 
-commands = typer.Typer()
+commands = typer.Typer(rich_help_panel="Simulate on this machine")
 
 
 @commands.command()
@@ -29,19 +29,21 @@ def run(
     fresh: Annotated[bool, Option("--fresh", help="Discard an earlier run in --out.")] = False,
     seed: Annotated[int | None, Option(help="Use this seed instead of the job's.")] = None,
     datasets: Datasets = None,
+    tensorboard: TensorBoard = None,
 ) -> None:
     """Run a job with every party as a process on this machine."""
     from hansa import coordinator
-    from hansa.cli.progress import showing_progress
-    from hansa.simulation.run import simulate
-    from hansa.summary import print_summary
+    from hansa.progress import showing_progress
+    from hansa.report.summary import print_summary
+    from hansa.simulation.run import Options, simulate
     from hansa_common.job import yaml_file
     from hansa_common.job.job import Job
 
     loaded = yaml_file.load(job, Job)
     loaded = loaded if seed is None else loaded.model_copy(update={"seed": seed})
-    with showing_progress() as display:
-        result, record = simulate(loaded, job.parent, out, display.watch, display.say, fresh=fresh, datasets=datasets)
+    with showing_progress(tensorboard) as display:
+        result, record = simulate(loaded, job.parent, out, Options(fresh, datasets), display.watch, display.say)
+    display.finish(result)
     print_summary(result, out)
     coordinator.raise_failure(record)
 
@@ -60,29 +62,3 @@ def split(job: JobFile, out: Out, datasets: Datasets = None) -> None:
         raise InputError(f"{out} is not empty, and its files could be overwritten. Choose another --out.")
     materials = gather(loaded, job.parent, datasets, out.absolute())
     typer.echo(f"Wrote the files of {len(materials.files)} parties, and {write_job(materials, out)}.")
-
-
-@commands.command()
-def predict(
-    folder: Annotated[Path, Argument(metavar="DIR", help="The --out of `hansa run`, or a party's home.")],
-    source: Annotated[Path, Option("--input", metavar="FILE", help="The rows to predict.")],
-    output: Annotated[Path, Option(metavar="FILE.csv")],
-    site: Annotated[str | None, Option(metavar="NAME", help="In a simulation, use this site's model.")] = None,
-    allow: Allow = None,
-    run: Annotated[str | None, Option(metavar="ID", help="A run other than the newest.")] = None,
-    threshold: Annotated[float | None, Option(help="Predict the positive class from this probability up.")] = None,
-    fallback: Annotated[bool, Option("--fallback", help="Use the coordinator-alone model for unmatched ids.")] = False,
-) -> None:
-    """Predict new rows with a finished model."""
-    from hansa import prediction
-    from hansa.cli.progress import showing_progress
-
-    if threshold is not None and not 0 <= threshold <= 1:
-        raise InputError("--threshold is a probability. Give a number from 0 to 1.")
-    with showing_progress() as display:
-        choices = prediction.Choices(site, run, threshold, fallback, tuple(allow or ()))
-        done = prediction.predict(folder, source, output, choices, display.watch)
-    typer.echo(f"Wrote {done['rows']:,} rows to {output}.")
-    if done.get("unmatched"):
-        outcome = "have the coordinator-alone model's prediction" if fallback else "have no prediction; see --fallback"
-        typer.echo(f"{done['unmatched']:,} of them did not match at every site, and {outcome}.")

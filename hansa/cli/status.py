@@ -21,6 +21,8 @@ def _state(site: dict[str, Any]) -> str:
 def _detail(run: dict[str, Any]) -> str:
     if run.get("waiting_for"):
         return f"waiting for {listed(run['waiting_for'])}"
+    if run["status"].startswith("dry run"):
+        return str(run.get("error") or " ".join(run.get("notices", [])))
     if "matched" in run:
         return f"{run['matched']:,} of {run['rows']:,} rows matched ({run['matched'] / max(run['rows'], 1):.1%})"
     return run.get("error") or run.get("phase") or ""

@@ -3,10 +3,10 @@
 import os
 
 from hansa import coordinator, outputs
-from hansa.cli.progress import showing_progress
 from hansa.compose import layout
 from hansa.compose.layout import HOMES, INPUTS, PREPARED, RESULTS, Prepared
-from hansa.summary import print_summary
+from hansa.progress import showing_progress
+from hansa.report.summary import print_summary
 from hansa_common.job.parties import COORDINATOR
 from hansa_server.store import Store
 

@@ -18,31 +18,18 @@ from hansa_common.home.files import is_locked, write_file
 from hansa_common.job import yaml_file
 from hansa_common.job.job import Job
 from hansa_common.job.parties import COORDINATOR
-from hansa_common.listing import file_sha256
+from hansa_common.listing import copy_data, file_sha256
 from hansa_server.authority import Authority
 from hansa_server.store import UNFINISHED, Store
 
 _INVITATION_LIFE = datetime.timedelta(days=90)
-# The vertical demo's samples, among three parties.
-_DEFAULT_JOB = """\
-kind: vertical
-label: diagnosis
-split:
-  data: samples.csv
-  by: columns
-  unmatched: 0.05
-  columns:
-    coordinator: [mean texture, mean smoothness, mean symmetry]
-    imaging: ["* error"]
-    laboratory: ["worst *"]
-"""
 
 
 def prepare(choice: str) -> None:
     """`choice` is HANSA_JOB, for messages: what it names is mounted at JOB."""
     _claim_results()
     with tempfile.TemporaryDirectory() as scratch:
-        path = _chosen_job(choice) if choice else _default_job(Path(scratch) / "default")
+        path = _chosen_job(choice) if choice else write_demo("vertical", Path(scratch) / "default")
         datasets = path.parent / "datasets"
         job = yaml_file.load(path, Job)
         materials = gather(job, path.parent, datasets if datasets.is_dir() else None, Path(scratch) / "made")
@@ -73,12 +60,6 @@ def _chosen_job(choice: str) -> Path:
     if not (JOB / "job.yaml").is_file():
         raise InputError(f"HANSA_JOB is {choice}, which is not a folder that holds job.yaml. examples/own is one.")
     return JOB / "job.yaml"
-
-
-def _default_job(folder: Path) -> Path:
-    path = write_demo("vertical", folder)
-    path.write_text(_DEFAULT_JOB)
-    return path
 
 
 def _assign_services(job: Job) -> dict[str, str]:
@@ -153,8 +134,7 @@ def _supply(party: str, volume: Path, materials: Materials, code: dict[Path, Pat
         copies[Path(layout.FILES, file.name)] = file
         arguments.append(f"--data={DATA / layout.FILES / file.name}")
     for place, path in copies.items():
-        (volume / place).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, volume / place)
+        copy_data(path, volume / place)
     write_file(volume / layout.ORDERS, Orders(party=party, arguments=arguments).model_dump_json().encode())
 
 

@@ -111,7 +111,7 @@ def resolve(reference: str, base: Path, folder: Path | None, work: Path) -> Path
     """The file that a simulated job's `data` means. A public set is written into `work`."""
     if not reference.startswith(PREFIX):
         path = base / Path(reference.replace("\\", "/")).expanduser()
-        if not path.is_file():
+        if not path.exists():
             raise InputError(f"there is no file {path}. Paths are relative to the job file; correct `data`.")
         return path.absolute()
     name = reference.removeprefix(PREFIX)

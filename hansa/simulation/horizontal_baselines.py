@@ -1,15 +1,13 @@
 """Each site alone, and all rows pooled, with the run's own network and encoding and on its test rows."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 
 from hansa.simulation.workspace import Workspace
 from hansa_common import seeds
 from hansa_common.arrays import Array
-from hansa_common.data.examples import Examples, read_labelled, with_labels
-from hansa_common.data.files import read_table
+from hansa_common.data.examples import Examples, read_labelled
 from hansa_common.data.holdout import divide
 from hansa_common.data.labels import Target, rows_of_known_class
 from hansa_common.data.table import Table
@@ -18,14 +16,15 @@ from hansa_common.job.job import Job
 from hansa_common.job.parties import COORDINATOR
 from hansa_common.learning.learner import Learner
 from hansa_common.learning.local_training import train_locally
-from hansa_common.learning.metrics import Metrics
 from hansa_common.learning.networks import load_weights, weights_of
+from hansa_common.learning.objective import Objective
+from hansa_common.learning.scoresheet import FEDERATED, Scoresheet
 from hansa_common.learning.whole_model import WholeModel
 from hansa_server.history import History
 from hansa_server.horizontal.rounds import schedule_of
 
 
-def baselines(job: Job, workspace: Workspace, run: str) -> dict[str, Metrics]:
+def baselines(job: Job, workspace: Workspace, run: str) -> Scoresheet:
     files, listing = workspace.files(), workspace.listing()
     trained = WholeModel.from_state(RunFolder(workspace.home(COORDINATOR), run).load(), listing)
     encoding, target = trained.encoding, trained.target
@@ -38,18 +37,19 @@ def baselines(job: Job, workspace: Workspace, run: str) -> dict[str, Metrics]:
     held["pooled"] = {part: _joined(own[part] for own in held.values()) for part in parts}
     test = held["pooled"]["test"]
     if COORDINATOR in files:
-        test = Examples.of(read_labelled(files[COORDINATOR], job, COORDINATOR)[0], job, encoding, target)
-    found = {}
+        test = Examples.of(read_labelled(files[COORDINATOR], job, COORDINATOR, listing)[0], job, encoding, target)
+    found = {FEDERATED: trained.predict(test.x)}
     for name, own in held.items():
         model = WholeModel.build(trained.job, encoding, target, listing)
-        _train_alone(model, own["train"], own["validation"], name)
-        found[name] = model.tally(test).metrics(target)
-    return found
+        _train_alone(model, own["train"], own["validation"], name, Objective(job, target, listing))
+        found[name] = model.predict(test.x)
+        keeper = COORDINATOR if name == "pooled" else name.removeprefix("site:")
+        RunFolder(workspace.home(keeper), run).save(model.state(), "pooled" if name == "pooled" else "alone")
+    return Scoresheet(target, test.labels, test.groups, found)
 
 
 def _rows_of(site: str, job: Job, workspace: Workspace, run: str, target: Target) -> tuple[Table, dict[str, Array]]:
-    table = replace(read_table(workspace.files()[site], job.party(site), [job.label]), cellwise=job.guarantees_privacy)
-    table, _ = with_labels(table, job)
+    table, _ = read_labelled(workspace.files()[site], job, site, workspace.listing())
     if not job.privacy:
         return table, vars(divide(table, job, site))
     drawn, known = RunFolder(workspace.home(site), run).load("drawn/rows"), rows_of_known_class(table, job, target)
@@ -61,18 +61,19 @@ def _rows_of(site: str, job: Job, workspace: Workspace, run: str, target: Target
 
 
 def _joined(pieces: Iterable[Examples]) -> Examples:
-    x, labels = zip(*((piece.x, piece.labels) for piece in pieces), strict=True)
-    return Examples(np.concatenate(x), np.concatenate(labels))
+    x, labels, groups = zip(*(vars(piece).values() for piece in pieces), strict=True)
+    apart = [own + start for own, start in zip(groups, np.cumsum([0, *map(len, groups)]), strict=False)]
+    return Examples(np.concatenate(x), np.concatenate(labels), np.concatenate(apart))
 
 
-def _train_alone(model: WholeModel, train: Examples, validation: Examples, name: str) -> None:
+def _train_alone(model: WholeModel, train: Examples, validation: Examples, name: str, objective: Objective) -> None:
     job, history, schedule = model.job, History(), schedule_of(model.job)
     learner, kept = (
         Learner(model.network, job.model_copy(update={"privacy": None}).local_train(model.target.task)),
         weights_of(model.network),
     )
     while not history.is_over(schedule):
-        train_locally(learner, train, model.target, job.train, seeds.derive(job.seed, name, history.steps))
+        train_locally(learner, train, objective, job.train, seeds.derive(job.seed, name, history.steps))
         if history.add({"metrics": model.tally(validation).metrics(model.target)}, schedule):
             kept = weights_of(model.network)
     load_weights(model.network, kept)

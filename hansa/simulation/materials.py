@@ -16,6 +16,7 @@ from hansa.simulation import overlap
 from hansa.simulation.cuts import CUTS
 from hansa_common import seeds
 from hansa_common.data.files import read_table, write_table
+from hansa_common.data.party import without_total
 from hansa_common.data.table import Table
 from hansa_common.errors import InputError, blaming, listed
 from hansa_common.home.run_folder import newest_model_in
@@ -23,6 +24,7 @@ from hansa_common.job.job import Job
 from hansa_common.job.parties import COORDINATOR, Party
 from hansa_common.job.schema import explain
 from hansa_common.job.split import Split
+from hansa_common.listing import copy_data
 
 
 @dataclass(frozen=True)
@@ -32,19 +34,21 @@ class Materials:
     sources: dict[str, Path]
 
 
-def gather(job: Job, base: Path, datasets: Path | None, work: Path) -> Materials:
-    """Paths are relative to `base`. Files that have to be made are written into `work`."""
+def gather(job: Job, base: Path, datasets: Path | None, work: Path, transient: Path | None = None) -> Materials:
+    """Paths are relative to `base`. Files that have to be made, and copies of those in `transient`, go into `work`."""
     files = {}
     for name, party in job.parties.items():
         if party.data:
             with blaming(name):
                 files[name] = resolve(party.data, base, datasets, work)
+            if transient and files[name].is_relative_to(transient):
+                files[name] = copy_data(files[name], work / files[name].name)
     plain = job.model_dump(mode="json", exclude_defaults=True)
     if job.split:
         pooled = resolve(job.split.data, base, datasets, work / "pooled")
         read = partial(read_table, reading=job.party_from(Party()), expected=[job.label])
         test = read(resolve(job.split.test_data, base, datasets, work / "pooled")) if job.split.test_data else None
-        tables = _cut(read(pooled), job, job.split, test)
+        tables = _cut(without_total(read(pooled)), job, job.split, test)
         if test is not None or job.split.test_rows:
             plain["test"] = overlap.TEST
         if both := tables.keys() & files.keys():

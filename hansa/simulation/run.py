@@ -1,10 +1,10 @@
 """`hansa run`, and prediction with what it leaves."""
 
-import json
 import pkgutil
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from hansa import coordinator, outputs
@@ -27,15 +27,16 @@ _BASELINES = {
 }
 
 
+@dataclass(frozen=True)
+class Options:
+    fresh: bool = False
+    datasets: Path | None = None
+    code: Path | None = None  # where factories are found, if not beside the job
+    transient: Path | None = None  # a folder that will not last, so that the run keeps copies of its files
+
+
 def simulate(
-    job: Job,
-    base: Path,
-    out: Path,
-    watch: Watcher,
-    say: Callable[[str], None],
-    *,
-    fresh: bool = False,
-    datasets: Path | None = None,
+    job: Job, base: Path, out: Path, options: Options, watch: Watcher, say: Callable[[str], None]
 ) -> tuple[Result, RunRecord]:
     """Runs the job, or goes on with it, and writes its outputs however it ends."""
     workspace = Workspace(out)
@@ -45,8 +46,8 @@ def simulate(
     with locked(out):
         shutil.rmtree(workspace.staging, ignore_errors=True)
         try:
-            materials = gather(job, base, datasets, workspace.staging)
-            workspace.adopt(materials, base.absolute(), fresh)
+            materials = gather(job, base, options.datasets, workspace.staging, options.transient)
+            workspace.adopt(materials, (options.code or base).absolute(), options.fresh)
         finally:
             shutil.rmtree(workspace.staging, ignore_errors=True)
         store = Store(workspace.home(COORDINATOR), create=True)
@@ -56,13 +57,17 @@ def simulate(
             outputs.clear_outputs(out)
             with running(workspace, store, watch) as watch_all:
                 record = coordinator.wait(store, record.id, watch_all)
-        elif (out / "result.json").exists():
-            return json.loads((out / "result.json").read_bytes()), record
+        elif (out / "report.html").exists():
+            return outputs.read_result(out), record
         result = coordinator.result_of(store, record.id)
         _add_sites_notices(result, workspace, materials.job)
         if materials.job.baselines and record.status == "finished":
             say("Training the baselines, outside the federation.")
-            result["baselines"] |= pkgutil.resolve_name(_BASELINES[job.kind])(materials.job, workspace, record.id)
+            found = pkgutil.resolve_name(_BASELINES[job.kind])(materials.job, workspace, record.id).findings()
+            # The run's own scores and curves stay as it released them, noise and all.
+            own = {model: curves for model, curves in result["curves"].items() if curves}
+            result |= found | {"metrics": result["metrics"], "curves": found["curves"] | own}
+        result["data_sha256"] = workspace.manifest().sha256
         outputs.write_outputs(out, result)
         return result, record
 

@@ -1,20 +1,18 @@
 """Each site's columns alone, and all columns pooled, on the run's own rows."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
 from hansa.simulation.workspace import Workspace
 from hansa_common.arrays import Array
 from hansa_common.data.encoding import Encoding
-from hansa_common.data.files import read_table
 from hansa_common.data.ids import read_ids
+from hansa_common.data.party import read_party
 from hansa_common.data.table import Table
 from hansa_common.home.run_folder import RunFolder
 from hansa_common.job.job import Job
-from hansa_common.job.parties import COORDINATOR
-from hansa_common.learning.metrics import Metrics
+from hansa_common.job.parties import COORDINATOR, Party
+from hansa_common.learning.scoresheet import Scoresheet
 from hansa_server.monitor import Monitor
 from hansa_server.store import Store
 from hansa_server.vertical.baselines import train_alone
@@ -23,16 +21,19 @@ from hansa_server.vertical.cohort import Candidates, Cohort, form_cohort, read_c
 
 def join(job: Job, workspace: Workspace) -> tuple[Candidates, dict[str, Table], dict[str, Array]]:
     """A plain join: each site's table, and each of the coordinator's rows' place in it, or -1."""
-    files = workspace.files()
-    candidates = read_candidates(files[COORDINATOR], job)
-    tables, places = {}, {}
-    for site in sorted(job.sites):
-        party = job.party(site)
-        tables[site] = replace(read_table(files[site], party, party.id_columns), cellwise=job.guarantees_privacy)
-        ids = read_ids(tables[site], party).to_numpy(object)
-        rows = pd.Series(np.flatnonzero(ids != ""), ids[ids != ""])
-        places[site] = rows.reindex(candidates.ids, fill_value=-1).to_numpy()
-    return candidates, tables, places
+    files, listing = workspace.files(), workspace.listing()
+    candidates = read_candidates(files[COORDINATOR], job, listing)
+    tables = {site: read_party(files[site], job, site, listing) for site in sorted(job.sites)}
+    return (
+        candidates,
+        tables,
+        {site: places_in(table, job.party(site), candidates.ids) for site, table in tables.items()},
+    )
+
+
+def places_in(table: Table, party: Party, wanted: list[str]) -> Array:
+    ids = read_ids(table, party).to_numpy(object)
+    return np.asarray(pd.Series(np.flatnonzero(ids != ""), ids[ids != ""]).reindex(wanted, fill_value=-1))
 
 
 def features_of(site: str, table: Table, workspace: Workspace, run: str) -> Array:
@@ -50,7 +51,11 @@ def joined_features(job: Job, workspace: Workspace, run: str) -> tuple[Cohort, d
     return cohort, ({} if cohort.x is None else {COORDINATOR: cohort.x}) | features
 
 
-def baselines(job: Job, workspace: Workspace, run: str) -> dict[str, Metrics]:
+def scoresheet_of(workspace: Workspace, run: str) -> Scoresheet:
+    return Scoresheet.from_state(RunFolder(workspace.home(COORDINATOR), run).load("scoresheet"))
+
+
+def baselines(job: Job, workspace: Workspace, run: str) -> Scoresheet:
     cohort, features = joined_features(job, workspace, run)
     listing, job = (
         workspace.listing(),
@@ -62,4 +67,9 @@ def baselines(job: Job, workspace: Workspace, run: str) -> dict[str, Metrics]:
     # Where one encoder can read all the columns, that is what pooling would use.
     if all(x.ndim == 2 and job.party(party).model == job.model for party, x in features.items()):
         inputs["pooled"] = {next(iter(features)): np.hstack(list(features.values()))}
-    return {name: train_alone(given, cohort, job, listing, Monitor())[1] for name, given in inputs.items()}
+    return scoresheet_of(workspace, run).beside(
+        {
+            name: train_alone(given, cohort, job, listing, Monitor()).predict(cohort.parts.test)
+            for name, given in inputs.items()
+        }
+    )

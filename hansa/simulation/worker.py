@@ -28,7 +28,7 @@ class Orders(BaseModel):
 
     def listing(self, party: str) -> Listing:
         # A file that has gone is named when a job asks for it.
-        return Listing([file for file in self.parties[party].files if file.is_file()], self.factories)
+        return Listing([file for file in self.parties[party].files if file.exists()], self.factories)
 
 
 def host(orders: Orders, stop: threading.Event) -> None:

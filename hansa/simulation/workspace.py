@@ -61,7 +61,7 @@ class Workspace:
     def listing(self) -> Listing:
         """Lets this process run the job's factories."""
         manifest = self.manifest()
-        _find_code_in(manifest.code)
+        find_code_in(manifest.code)
         return Listing(factories=manifest.factories)
 
     def check_unchanged(self) -> None:
@@ -87,7 +87,7 @@ class Workspace:
     def _describe(self, materials: Materials, code: Path) -> Manifest:
         sha256 = {f"{party}'s file {path.name}": file_sha256(path) for party, path in materials.files.items()}
         sha256 |= {f"the source {name}": file_sha256(path) for name, path in materials.sources.items()}
-        _find_code_in(code)
+        find_code_in(code)
         for factory in materials.job.factories:
             for path in _sources(factory.partition(":")[0].partition(".")[0], code):
                 sha256[f"the code in {path.relative_to(code)}"] = file_sha256(path)
@@ -117,7 +117,7 @@ class Workspace:
             shutil.rmtree(self.path / name, ignore_errors=True)
 
 
-def _find_code_in(folder: Path) -> None:
+def find_code_in(folder: Path) -> None:
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
 

@@ -10,7 +10,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
 from hansa_common import limits
-from hansa_common.errors import HansaError, InputError, listed
+from hansa_common.errors import HansaError, InputError, listed, printable
 from hansa_common.privacy.gate import Gate
 from hansa_common.wire.codec import WireError, body_name
 from hansa_common.wire.frames import Incoming, Outgoing
@@ -129,6 +129,13 @@ class Federation:
         self.traffic.bytes += exchange.bytes
         return Replies(exchange.received, exchange.refused)
 
+    def present(self, sites: Collection[str], seconds: float) -> list[str]:
+        """Those that are connected, once all are or the time is up."""
+        deadline = time.monotonic() + seconds
+        while not self._links.connected().issuperset(sites) and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+        return sorted(self._links.connected().intersection(sites))
+
     def tell(self, sites: Collection[str], message: Message, seconds: float) -> None:
         """Gives the sites that are connected a moment to take a message whose replies do not matter."""
         exchange, present = _Exchange({}, limits.REPLY_BYTES), self._links.connected().intersection(sites)
@@ -197,6 +204,5 @@ class Federation:
 
 
 def _error_of(failure: Failure) -> HansaError:
-    # A site's words end up on a terminal, so they lose their control characters.
-    message = "".join(c if c.isprintable() or c == "\n" else " " for c in failure.message[:2000])
+    message = "\n".join(map(printable, failure.message[:2000].splitlines()))
     return InputError(message) if failure.cause == "input" else HansaError(message)

@@ -1,7 +1,7 @@
 """The coordinator's side of private set intersection, with every site at once."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from hansa_common import limits, psi
 from hansa_common.arrays import Array
 from hansa_common.errors import HansaError
+from hansa_common.job.parties import COORDINATOR
 from hansa_common.wire.messages import Match, Matched
 from hansa_server.run import Run
 
@@ -46,6 +47,11 @@ def match(run: Run, ids: Sequence[str]) -> dict[str, Overlap]:
             longest = max(longest, reply.total)
         start = stop
     return {site: _overlap(ours[site], theirs[site], order) for site in run.sites}
+
+
+def match_counts(rows: int, matched: int, overlaps: Mapping[str, Overlap]) -> dict[str, dict[str, int]]:
+    sites = {site: {"rows": overlap.total, "matched": int(overlap.found.sum())} for site, overlap in overlaps.items()}
+    return {COORDINATOR: {"rows": rows, "matched": matched}} | sites
 
 
 def _overlap(ours: list[bytes], theirs: list[bytes], order: list[int]) -> Overlap:

@@ -3,6 +3,8 @@
 import time
 from typing import Any
 
+_RECENT_STEPS = 20
+
 
 class Interrupted(Exception):
     """The run was cancelled, or the server is stopping."""
@@ -13,7 +15,7 @@ class Monitor:
         self.interrupted = False
         self.progress = 0
         self.waiting_for: list[str] = []
-        self.latest: dict[str, Any] = {}
+        self.recent: list[dict[str, Any]] = []
         self._phase = "starting"
         self._share: float | None = None
         self._at_least = False
@@ -30,7 +32,7 @@ class Monitor:
     def finished(self, steps: list[dict[str, Any]]) -> None:
         """These epochs or rounds are safely stored."""
         self.progress = len(steps)
-        self.latest = steps[-1]["metrics"] if steps else {}
+        self.recent = [step["metrics"] for step in steps[-_RECENT_STEPS:]]
 
     def activity(self) -> dict[str, Any]:
         (since, first_share), share = self._began, self._share
@@ -43,5 +45,5 @@ class Monitor:
             "seconds_left": left,
             "at_least": self._at_least,
             "waiting_for": self.waiting_for,
-            "latest": self.latest,
+            "recent": self.recent,
         }

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from hansa_common.home.run_folder import RunFolder
 from hansa_common.job.job import Job
@@ -12,6 +13,9 @@ from hansa_common.wire.messages import Open, Opened
 from hansa_server.federation import Federation
 from hansa_server.monitor import Monitor
 
+if TYPE_CHECKING:  # it loads pandas, which a server needs only once it has a run
+    from hansa_common.learning.scoresheet import Scoresheet
+
 
 @dataclass(frozen=True)
 class Run:
@@ -21,14 +25,20 @@ class Run:
     federation: Federation
     gate: Gate
     monitor: Monitor
-    records_transcript: bool = False
+    simulated: bool = False
 
     @property
     def sites(self) -> list[str]:
         return sorted(self.job.sites)
 
     def own_file(self) -> Path:
-        return self.listing.file(self.job.party(COORDINATOR).data or "")
+        return self.listing.path(self.job.party(COORDINATOR).data or "")
+
+    def findings(self, sheet: "Scoresheet") -> dict[str, Any]:
+        """A simulation adds its own baselines to the sheet afterwards."""
+        if self.simulated:
+            self.folder.save(vars(sheet), "scoresheet")
+        return sheet.findings()
 
     def open_at_common_checkpoint(self) -> int | None:
         """Opens the run at every site, and finds the newest checkpoint that all parties hold."""

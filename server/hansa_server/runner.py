@@ -3,8 +3,10 @@
 import json
 import logging
 import pkgutil
+import platform
 import sqlite3
 import time
+from importlib import metadata
 from typing import Any
 
 from hansa_common.errors import HansaError
@@ -14,6 +16,7 @@ from hansa_common.job.job import Job
 from hansa_common.listing import Listing
 from hansa_common.privacy.gate import Gate
 from hansa_common.privacy.plans import coordinator_plan
+from hansa_common.privacy.statement import statement
 from hansa_common.wire.messages import Close
 from hansa_server.federation import Federation, SiteRestarted
 from hansa_server.links import Links
@@ -32,7 +35,8 @@ _ALGORITHMS = {
     ("horizontal", True): "hansa_server.horizontal.training:train",
 }
 _DELIVERY = "hansa_server.horizontal.training:deliver"
-_PREDICTION = "hansa_server.vertical.prediction:predict"
+_ERRANDS = {"prediction": "hansa_server.vertical.prediction:predict", "dry run": "hansa_server.dry_run:dry_run"}
+_LIBRARIES = ("hansa", "torch", "numpy", "pandas", "grpcio")
 _IDLE_SECONDS = 0.1
 _CLOSING_SECONDS = 5
 
@@ -106,7 +110,7 @@ class Runner:
     def _prepare(self, record: RunRecord, wait_seconds: float | None = None) -> Run:
         job, monitor = Job.model_validate_json(record.job), Monitor()
         monitor.progress = record.progress
-        gate = Gate(record.id, coordinator_plan(job, bool(record.prediction)), self._store.ledger)
+        gate = Gate(record.id, coordinator_plan(job, record.purpose == "prediction"), self._store.ledger)
         attempt = self._store.next_attempt(record.id)
         federation = Federation(record.id, attempt, self._links, gate, monitor, wait_seconds or job.wait_seconds)
         recording = bool(self._store.database.setting("simulated"))
@@ -120,9 +124,12 @@ class Runner:
         ):
             return dict(earlier)
         try:
-            if record.prediction:
-                return dict(pkgutil.resolve_name(_PREDICTION)(run, self._store, record.prediction))
-            return dict(pkgutil.resolve_name(_ALGORITHMS[run.job.kind, run.job.guarantees_privacy])(run))
+            if record.purpose in _ERRANDS:
+                return dict(pkgutil.resolve_name(_ERRANDS[record.purpose])(run, self._store, record.request))
+            began, algorithm = time.monotonic(), _ALGORITHMS[run.job.kind, run.job.guarantees_privacy]
+            outcome = pkgutil.resolve_name(algorithm)(run)
+            about = {"privacy": statement(run.job), "seconds": time.monotonic() - began, "versions": _versions()}
+            return {"warnings": [], **outcome, **about}
         except (SiteRestarted, Interrupted):
             raise
         except HansaError as error:
@@ -145,9 +152,15 @@ class Runner:
         run.gate.flush()
         for site in outcome.get("undelivered", []):
             self._store.owe_model(identifier, site)
-        run.federation.tell(run.sites, Close(status), _CLOSING_SECONDS)
+        if "checks" not in outcome:
+            run.federation.tell(run.sites, Close(status), _CLOSING_SECONDS)
         if status != "failed":
             run.folder.clear_checkpoints()
         self._store.report(identifier, run.monitor.progress, {})
         self._store.end(identifier, status, outcome.get("error", ""), exit_code)
         log.info("run %s: %s", identifier, outcome.get("error", status))
+
+
+def _versions() -> dict[str, str]:
+    system = {"python": platform.python_version(), "platform": f"{platform.system()} {platform.machine()}"}
+    return {name: metadata.version(name) for name in _LIBRARIES} | system

@@ -23,7 +23,7 @@ CREATE TABLE sites (
 CREATE TABLE invitations (fingerprint TEXT PRIMARY KEY, site TEXT NOT NULL, used_by TEXT);
 CREATE TABLE undelivered (run TEXT, site TEXT, PRIMARY KEY (run, site));
 CREATE TABLE runs (
-    id TEXT PRIMARY KEY, job TEXT NOT NULL, prediction TEXT NOT NULL,
+    id TEXT PRIMARY KEY, job TEXT NOT NULL, purpose TEXT NOT NULL, request TEXT NOT NULL,
     status TEXT NOT NULL DEFAULT 'queued', progress INTEGER NOT NULL DEFAULT 0,
     activity TEXT NOT NULL DEFAULT '{}', attempts INTEGER NOT NULL DEFAULT 0,
     error TEXT NOT NULL DEFAULT '', exit_code INTEGER NOT NULL DEFAULT 0
@@ -35,7 +35,8 @@ CREATE TABLE runs (
 class RunRecord:
     id: str
     job: str
-    prediction: str  # as JSON, and empty for training
+    purpose: str  # "training", "prediction" or "dry run"
+    request: str  # a prediction's, as JSON
     status: str
     progress: int
     activity: str
@@ -66,8 +67,10 @@ class Store:
     def new_run_id(self) -> str:
         return f"{time.strftime('%Y%m%d')}-{secrets.token_hex(4)}"
 
-    def submit(self, run: str, job: str, prediction: str = "") -> None:
-        self.database.execute("INSERT INTO runs (id, job, prediction) VALUES (?, ?, ?)", run, job, prediction)
+    def submit(self, run: str, job: str, purpose: str = "training", request: str = "") -> None:
+        self.database.execute(
+            "INSERT INTO runs (id, job, purpose, request) VALUES (?, ?, ?, ?)", run, job, purpose, request
+        )
 
     def run(self, run: str) -> RunRecord:
         rows = self.database.execute("SELECT * FROM runs WHERE id = ?", run)
@@ -77,13 +80,13 @@ class Store:
 
     def runs(self) -> list[RunRecord]:
         """The training runs, oldest first."""
-        rows = self.database.execute("SELECT * FROM runs WHERE prediction = '' ORDER BY rowid")
+        rows = self.database.execute("SELECT * FROM runs WHERE purpose = 'training' ORDER BY rowid")
         return [RunRecord(**row) for row in rows]
 
     def next_run(self) -> RunRecord | None:
-        """Predictions are short and someone is waiting, so they go first."""
+        """Predictions and dry runs are short and someone is waiting, so they go first."""
         rows = self.database.execute(
-            "SELECT * FROM runs WHERE status IN (?, ?) ORDER BY prediction = '', status = 'queued', rowid LIMIT 1",
+            "SELECT * FROM runs WHERE status IN (?, ?) ORDER BY purpose = 'training', status = 'queued', rowid LIMIT 1",
             *UNFINISHED,
         )
         return RunRecord(**rows[0]) if rows else None

@@ -4,19 +4,23 @@ import datetime
 import json
 import threading
 
-from hansa import coordinator
+import pandas as pd
+
+from hansa import coordinator, prediction
+from hansa.trained import find_model
 from hansa_client.identity import Credentials, Identity
 from hansa_client.site import Site
 from hansa_client.store import SiteStore
 from hansa_common import limits
 from hansa_common.certificates import signing_request
+from hansa_common.data.predictions import Predicted, write_predictions
 from hansa_common.job.job import Job
-from hansa_common.listing import Listing
+from hansa_common.job.question import Question
+from hansa_common.listing import Listing, copy_data
 from hansa_common.privacy.policy import Policy
 from hansa_common.wire import frames
 from hansa_server.authority import Authority
 from hansa_server.links import Links
-from hansa_server.requests import PredictionRequest
 from hansa_server.runner import Runner
 from hansa_server.store import UNFINISHED, Store
 
@@ -66,19 +70,22 @@ class Memory:
         self.store.requeue(self.run)
         return self.carry_out(self.run)
 
-    def predict(self, file, **options):
-        import pandas as pd
-
-        request, run = PredictionRequest(model=self.run, file=file, **options), self.store.new_run_id()
-        folder = self.store.folder(run)
-        request.input_in(folder).parent.mkdir(parents=True)
-        request.input_in(folder).write_bytes((self.folder / file).read_bytes())
-        self.store.submit(run, self.store.run(self.run).job, request.model_dump_json())
+    def ask(self, file, **options):
+        question, run = Question(model=self.run, file=file, **options), self.store.new_run_id()
+        copy_data(self.folder / file, question.input_in(self.store.folder(run)))
+        self.store.submit(run, self.store.run(self.run).job, "prediction", question.model_dump_json())
         self.carry_out(run)
         coordinator.raise_failure(self.store.run(run))
-        return pd.read_csv(
-            request.output_in(folder), dtype={"id": str, "prediction": str}, keep_default_na=False, na_values=[""]
-        )
+        return Predicted.load(self.store.folder(run))
+
+    def predict(self, file, threshold=None, fallback=False):
+        path = self.folder / "predictions.csv"
+        write_predictions(path, self.ask(file, fallback=fallback).frame(threshold, fallback))
+        return pd.read_csv(path, dtype={"id": str, "prediction": str}, keep_default_na=False, na_values=[""])
+
+    def dry_run(self):
+        self.store.submit(run := self.store.new_run_id(), self.job.model_dump_json(exclude_defaults=True), "dry run")
+        return self.carry_out(run)
 
     def carry_out(self, run):
         links = Links()
@@ -121,3 +128,8 @@ def train(folder, job, **options):
     result = federation.train()
     assert result["status"] == "finished", result["error"]
     return result
+
+
+def predict_offline(home, source, output, allow=()):
+    predicted = prediction.predict(find_model(home, allow=allow), source, Question(), print)
+    write_predictions(output, predicted.frame())

@@ -67,3 +67,13 @@ def transfer(folder, label="grade", rows=500, **keys):
         "sites": sites,
         **keys,
     }
+
+
+def pictures(rows, seed=0):
+    """Noise of 8 by 8, brighter on one side."""
+    draws = np.random.default_rng(seed)
+    right = draws.random(rows) < 0.5
+    bright = (np.arange(8) >= 4) == right[:, None]
+    return (draws.integers(0, 128, (rows, 8, 8)) + 100 * bright[:, None]).astype(np.uint8), np.where(
+        right, "right", "left"
+    )

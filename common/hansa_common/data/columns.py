@@ -18,6 +18,7 @@ MOST_LEVELS = 100
 FEW_VALUES = 20
 # Past this share of numbers or dates, the other cells are mistakes and not levels.
 _MOSTLY = 0.9
+_FEW_WORDS = 3
 _ID_NAME = re.compile(r"(^|_)(id|no|nr|key|phone|index|unnamed_\d+)$|(account|customer|row|phone)_?number$")
 
 
@@ -91,7 +92,7 @@ def type_of(table: Table, name: str) -> ColumnType | None:
     numeric = ~np.isnan(values)
     if present.str.fullmatch(r"\d+").all() and present.str.fullmatch(r"0\d+").any():
         return "category"  # leading zeros mark a code
-    if numeric.all() or (numeric.mean() >= _MOSTLY and _strays_are_mistakes(present, values)):
+    if numeric.all() or (numeric.mean() > 0.5 and _strays_are_mistakes(present, values)):
         return "number"
     return "category"
 
@@ -99,7 +100,10 @@ def type_of(table: Table, name: str) -> ColumnType | None:
 def _strays_are_mistakes(present: pd.Series, values: np.ndarray) -> bool:
     """Among a few small numbers, a word that recurs, such as "3+", is a level."""
     stray = np.isnan(values)
-    return len(np.unique(values[~stray])) > FEW_VALUES or bool(present[stray].is_unique)
+    distinct = len(np.unique(values[~stray]))
+    if stray.mean() <= 1 - _MOSTLY + 1e-9:
+        return distinct > FEW_VALUES or bool(present[stray].is_unique)
+    return bool(distinct > FEW_VALUES and present[stray].nunique() <= _FEW_WORDS) or bool(stray.sum() == 1 < distinct)
 
 
 def why_useless(table: Table, name: str, kind: ColumnType) -> str:

@@ -7,6 +7,9 @@ import pandas as pd
 
 from hansa_common.arrays import Array
 
+# A spreadsheet shows a date as its days since 1899-12-30, once the cell has lost its format.
+SERIAL, SERIAL_OF_1970 = r"[1-6]\d{4}(?:[.,]\d+)?", 25569
+
 _TIME = r"(?:,?[ T]+\d{1,2}:\d{2}.*)?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th|\.)?"

@@ -15,11 +15,11 @@ from hansa_common.job.parties import Reading, Transform
 from hansa_common.job.schema import Schema
 
 # One wild value would otherwise decide a whole prediction.
-_FARTHEST = 20.0
+FARTHEST = 20.0
 _RECURRING_ROWS = 20
 _MOST_RECURRING = 512
 _RECURRING_CELLS = 25_000_000  # so that large tables get fewer, and memory stays bounded
-_CYCLES_IN_DAYS = (365.2425, 7.0)
+CYCLES_IN_DAYS = (365.2425, 7.0)
 
 
 class Scales(Schema):
@@ -127,7 +127,7 @@ class Encoding(Schema):
     def _standard(self, measures: Array) -> Array:
         standard = np.empty(measures.shape, np.float32)
         for position, (mean, deviation) in enumerate(zip(self.scales.mean, self.scales.deviation, strict=True)):
-            standard[:, position] = np.clip((measures[:, position] - mean) / deviation, -_FARTHEST, _FARTHEST)
+            standard[:, position] = np.clip((measures[:, position] - mean) / deviation, -FARTHEST, FARTHEST)
         return np.nan_to_num(standard, copy=False)
 
     def _tabular(self, table: Table) -> Array:
@@ -137,7 +137,7 @@ class Encoding(Schema):
         for values, column in zip(measures.T, scaled, strict=True):
             parts.append(values[:, None] == np.array(column.recurring))
             if column.type == "date":
-                angles = 2 * np.pi * values[:, None] / _CYCLES_IN_DAYS
+                angles = 2 * np.pi * values[:, None] / CYCLES_IN_DAYS
                 parts += [np.nan_to_num(np.sin(angles)), np.nan_to_num(np.cos(angles))]
         for column in self.columns:
             if column.type == "category":
@@ -175,7 +175,7 @@ def _cast(x: Array, dtype: np.dtype, table: Table) -> Array:
 
 def untyped_layout(table: Table, reserved: Iterable[str]) -> Encoding | None:
     """The unscaled encoding of an array, or of a table with `transforms`. It depends on no row's values."""
-    transforms = table.reading.transforms
+    transforms = table.reading.steps
     if table.x is not None:
         steps = [Transform(normalise=True)] if transforms is None else transforms
         return Encoding(shape=list(table.x.shape[1:]), transforms=steps)

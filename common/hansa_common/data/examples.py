@@ -5,29 +5,33 @@ from pathlib import Path
 
 from hansa_common.arrays import Array
 from hansa_common.data.encoding import Encoding
-from hansa_common.data.files import read_table
-from hansa_common.data.holdout import splitting_columns
+from hansa_common.data.holdout import groups_if_named, splitting_columns
+from hansa_common.data.ids import id_columns
 from hansa_common.data.labels import Target, label_column, label_values, labelled_rows
+from hansa_common.data.party import read_party
 from hansa_common.data.table import Table
 from hansa_common.errors import InputError
 from hansa_common.job.job import Job
+from hansa_common.job.parties import COORDINATOR
+from hansa_common.listing import Listing
 
 
 @dataclass(frozen=True)
 class Examples:
     x: Array
     labels: Array
+    groups: Array  # a number for each row, the same for one person's rows
 
     def __len__(self) -> int:
         return len(self.labels)
 
     @classmethod
     def of(cls, table: Table, job: Job, encoding: Encoding, target: Target) -> "Examples":
-        return cls(encoding.apply(table), label_values(table, job, target))
+        return cls(encoding.apply(table), label_values(table, job, target), groups_if_named(table, job))
 
 
-def read_labelled(path: Path, job: Job, party: str) -> tuple[Table, list[str]]:
-    return with_labels(read_table(path, job.party(party), [job.label]), job)
+def read_labelled(path: Path, job: Job, party: str, listing: Listing) -> tuple[Table, list[str]]:
+    return with_labels(read_party(path, job, party, listing), job)
 
 
 def with_labels(table: Table, job: Job) -> tuple[Table, list[str]]:
@@ -40,4 +44,6 @@ def with_labels(table: Table, job: Job) -> tuple[Table, list[str]]:
 
 
 def reserved_columns(table: Table, job: Job, party: str) -> list[str]:
-    return [*job.party(party).id_columns, label_column(table, job), *splitting_columns(job)]
+    """Those that are no features. A site's column that is named like a label which it does not hold is one."""
+    label = [label_column(table, job)] if job.kind == "horizontal" or party == COORDINATOR else []
+    return [*id_columns(table, job.party(party)), *label, *splitting_columns(job)]

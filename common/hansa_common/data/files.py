@@ -1,11 +1,11 @@
 """Data files, in any of the formats."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
 
-from hansa_common.data import delimited, excel, npz, parquet
+from hansa_common.data import delimited, excel, images, npz, parquet
 from hansa_common.data.grid import column_key, inert
 from hansa_common.data.table import Table
 from hansa_common.errors import InputError
@@ -19,12 +19,14 @@ _READERS = {
 }
 
 
-def read_table(path: Path, reading: Reading, expected: Iterable[str] = ()) -> Table:
+def read_table(path: Path, reading: Reading, expected: Collection[str] = ()) -> Table:
     """`expected` are names that the header should hold, which tells it from a title above it."""
-    if not path.is_file():
+    if not path.exists():
         raise InputError(f"there is no file {path}. Check the path.")
     reader = _READERS.get(path.suffix.lower(), delimited.read)
     try:
+        if path.is_dir() or path.suffix.lower() in images.SUFFIXES:
+            return images.read(path, reading, lambda table: read_table(table, reading, expected))
         return reader(path, reading, {column_key(name) for name in expected})
     except PermissionError as error:
         raise InputError(f"{path.name} may not be read by this user. Change its permissions.") from error

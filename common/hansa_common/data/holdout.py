@@ -58,6 +58,12 @@ def groups_of(table: Table, job: Job) -> Array:
     return codes
 
 
+def groups_if_named(table: Table, job: Job) -> Array:
+    """For rows that are only scored, which need not have the `group` column."""
+    named = job.group and table.has(job.group) and (table.column(job.group) != "").all()
+    return groups_of(table, job) if named else np.arange(len(table))
+
+
 def held_out(table: Table, rule: HoldOut) -> Array:
     table.column(rule.column, "test")
     wanted = text_cells(rule.values or [rule.start or ""])

@@ -1,7 +1,9 @@
-"""Ids are trimmed text and nothing else: 007 is not 7, and NA is an id."""
+"""Ids are trimmed text, unless they have an `id_format`: 007 is not 7, and NA is an id."""
 
 import pandas as pd
 
+from hansa_common.data.grid import column_key
+from hansa_common.data.id_formats import FORMATS
 from hansa_common.data.table import Table
 from hansa_common.errors import InputError, listed
 from hansa_common.job.parties import Party
@@ -11,7 +13,7 @@ _FORMS = (
     (r"[1-9]\d*|0", "digits without leading zeros"),
     (r"\d+", "digits with leading zeros"),
     (r"\d+\.0+", "numbers that end in .0"),
-    (r"\S+@\S+", "email addresses, whose letter case counts"),
+    (r"\S+@\S+", "email addresses, whose letter case counts without `id_format: email`"),
     (r"[^a-z]*", "text without lower-case letters"),
     (r"[^A-Z]*", "text without capitals"),
 )
@@ -34,10 +36,28 @@ def read_ids(table: Table, party: Party) -> pd.Series:
                 f'{table.file}, line {rounded.idxmax()}: the id in column "{part.name}" was rounded to a '
                 "number with an exponent, as spreadsheets do. Export the ids again, as text."
             )
+    parts = [_normalised(part, form, table) for part, form in zip(parts, _formats(party), strict=True)]
     ids = parts[0]
     for part in parts[1:]:
         ids = (ids + _BETWEEN_PARTS + part).mask((ids == "") | (part == ""), "")
     return ids
+
+
+def _formats(party: Party) -> list[str | None]:
+    names, given = [column_key(name) for name in party.id_columns], party.id_format or {}
+    if isinstance(given, str) and len(names) > 1:
+        raise InputError(f"`id` has several columns, so say which is meant: `id_format: {{{names[0]}: {given}}}`.")
+    formats = {names[0]: given} if isinstance(given, str) else {column_key(key): form for key, form in given.items()}
+    if unknown := formats.keys() - set(names):
+        raise InputError(f"`id_format` names {listed(unknown)}, which is not in `id`. Correct one of them.")
+    return [formats.get(name) for name in names]
+
+
+def _normalised(part: pd.Series, form: str | None, table: Table) -> pd.Series:
+    if form:
+        return FORMATS[form](part, table)
+    # pandas writes every whole number so, once a column has one empty cell.
+    return part.str.removesuffix(".0") if part.str.fullmatch(r"(\d+\.0)?").all() else part
 
 
 def unique_ids(table: Table, party: Party) -> pd.Series:

@@ -37,3 +37,8 @@ def as_text(column: pa.ChunkedArray | pa.Array) -> pd.Series:
     elif pa.types.is_timestamp(column.type):
         text = pc.replace_substring_regex(text, r"( 00:00:00)?(\.0+)?$", "")
     return pd.Series(text, dtype="str").fillna("")
+
+
+def texts_of(values: pd.Series) -> pd.Series:
+    plain = values.astype("str") if values.dtype in ("object", "category") else values
+    return as_text(pa.array(plain)).set_axis(values.index)

@@ -1,37 +1,102 @@
-"""The file that `hansa predict` writes."""
+"""Models' predictions for the rows of one file, and the table that `hansa predict` makes of them."""
 
-from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from hansa_common.arrays import Array
+from hansa_common.data.columns import MOST_LEVELS
+from hansa_common.data.encoding import Encoding
 from hansa_common.data.grid import inert
-from hansa_common.data.labels import Target
+from hansa_common.data.holdout import groups_if_named
+from hansa_common.data.ids import shown_ids
+from hansa_common.data.labels import Target, label_values, labelled_rows
+from hansa_common.data.table import Table
 from hansa_common.errors import InputError
 from hansa_common.home.files import replacing
+from hansa_common.home.run_folder import RunFolder
+from hansa_common.job.job import Job
+from hansa_common.job.parties import COORDINATOR, Party
+from hansa_common.job.question import Question
+from hansa_common.learning.scoresheet import FEDERATED
+
+_MOST_UNSEEN = 0.2
 
 
-def write_predictions(
-    path: Path,
-    ids: pd.DataFrame,
-    predictions: Array,
-    target: Target,
-    threshold: float | None,
-    extra: Mapping[str, Array],
-) -> None:
-    """A row of NaN predictions is written as empty cells."""
-    if threshold is not None and len(target.classes) != 2:
-        raise InputError("--threshold needs a label with two classes. Leave it out.")
-    columns = {name: inert(cells).to_numpy() for name, cells in ids.items()}
-    if target.task == "regression":
-        columns["prediction"] = predictions
-    else:
-        chosen = predictions.argmax(axis=1) if threshold is None else (predictions[:, 1] >= threshold).astype(int)
-        spellings = inert(pd.Series(target.classes)).to_numpy()
-        columns["prediction"] = np.where(np.isnan(predictions[:, 0]), "", spellings[chosen])
-        columns |= {f"p_{name}": values for name, values in zip(target.classes, predictions.T, strict=True)}
-    frame = pd.DataFrame(columns | dict(extra))
+@dataclass(frozen=True)
+class Predicted:
+    target: Target
+    models: dict[str, Array]  # NaN where a model has no prediction
+    ids: pd.DataFrame
+    labelled: pd.DataFrame  # in an evaluation: `row`, `truth`, `group` and `slice`
+    notices: list[str]
+
+    @classmethod
+    def blank(
+        cls, table: Table, job: Job, party: Party, encoding: Encoding, target: Target, question: Question
+    ) -> "Predicted":
+        """All that comes from the file itself, so that a fault in it shows before any site is asked."""
+        labelled = pd.DataFrame()
+        if question.evaluating:
+            job = job.model_copy(update={"label": question.label or job.label})
+            known = table.take(rows := labelled_rows(table, job))
+            labelled = pd.DataFrame(
+                {"row": rows, "truth": label_values(known, job, target), "group": groups_if_named(known, job)}
+            ).assign(slice=known.levels(question.by).to_numpy() if question.by else "")
+        return cls(
+            target, {}, shown_ids(table, party).reset_index(drop=True), labelled, _unseen_levels(table, encoding)
+        )
+
+    def save(self, folder: RunFolder) -> None:
+        folder.save({"target": self.target, "models": self.models, "notices": self.notices}, "predictions")
+        self.ids.to_parquet(folder.path / "ids.parquet")
+        self.labelled.to_parquet(folder.path / "labelled.parquet")
+
+    @classmethod
+    def load(cls, folder: RunFolder) -> "Predicted":
+        state = folder.load("predictions")
+        ids, labelled = (pd.read_parquet(folder.path / f"{name}.parquet") for name in ("ids", "labelled"))
+        return cls(Target.model_validate(state["target"]), state["models"], ids, labelled, state["notices"])
+
+    @property
+    def unmatched(self) -> Array:
+        values = self.models[FEDERATED]
+        return np.asarray(np.isnan(values if values.ndim == 1 else values[:, 0]))
+
+    def frame(self, threshold: float | None = None, fallback: bool = False) -> pd.DataFrame:
+        if threshold is not None and (len(self.target.classes) != 2 or not 0 <= threshold <= 1):
+            raise InputError("--threshold is a probability from 0 to 1, for a label with two classes.")
+        values, columns = self.models[FEDERATED].copy(), dict(self.ids.items())
+        if fallback:
+            values[self.unmatched] = self.models[COORDINATOR][self.unmatched]
+        if self.target.task == "regression":
+            columns["prediction"] = values
+        else:
+            chosen = values.argmax(axis=1) if threshold is None else (values[:, 1] >= threshold).astype(int)
+            columns["prediction"] = pd.Series(np.array(self.target.classes)[chosen]).mask(np.isnan(values[:, 0]))
+            columns |= {f"p_{name}": own for name, own in zip(self.target.classes, values.T, strict=True)}
+        return pd.DataFrame(columns | ({"fallback": self.unmatched} if fallback else {}))
+
+
+def _unseen_levels(table: Table, encoding: Encoding) -> list[str]:
+    """A few are to be expected. Many mean that the file spells its levels in another way."""
+    shares = {
+        column.name: 1 - table.levels(column.name).isin(["", *column.levels]).mean()
+        for column in encoding.columns
+        if column.type == "category" and len(column.levels) < MOST_LEVELS
+    }
+    return [
+        f'{table.file}: {share:.0%} of column "{name}" is levels that the model does not know. Check their spelling.'
+        for name, share in shares.items()
+        if share > _MOST_UNSEEN
+    ]
+
+
+def write_predictions(path: Path, frame: pd.DataFrame) -> None:
+    texts = {name: inert(cells.fillna("")) for name, cells in frame.items() if cells.dtype == "str"}
+    flags = {name: cells.map({True: "true", False: "false"}) for name, cells in frame.items() if cells.dtype == bool}
     with replacing(path) as partial:
-        frame.to_csv(partial, index=False, header=list(inert(pd.Series(frame.columns))), float_format="%.9g")
+        header = list(inert(pd.Series(frame.columns)))
+        frame.assign(**texts, **flags).to_csv(partial, index=False, header=header, float_format="%.9g")

@@ -82,6 +82,8 @@ class Table:
 
     def days(self, name: str) -> Array:
         """Days since 1970, NaN where a cell is missing."""
+        if not self.cellwise and self.whole.column(name)[~self.whole.absent(name)].str.fullmatch(dates.SERIAL).all():
+            return self.numbers(name) - dates.SERIAL_OF_1970
         order = (self.reading.date_order or "dmy") if self.cellwise else self.whole.date_order(name)
         return self._checked(name, dates.parse_dates(self.column(name), order), "a date")
 

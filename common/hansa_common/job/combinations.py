@@ -22,6 +22,8 @@ def conflicts(job: "Job") -> Iterator[str]:
         yield "sites see how the rows are split, so under `label_privacy` neither `group` nor `test` may use the label."
     if job.label_privacy and job.task == "regression":
         yield "`label_privacy` flips classes, and a number has none. Make classes with `label_above`."
+    if job.label_privacy and job.train.loss:
+        yield "`label_privacy` needs its own loss, which corrects for the flips. Remove `train.loss`."
     if job.gradient_privacy and job.stops_early and not job.guarantees_privacy:
         yield "`gradient_privacy` is spent in every epoch, so fix their number with `train.epochs`."
 
@@ -60,6 +62,8 @@ def _with_privacy(job: "Job") -> Iterator[str]:
     if privacy.per_release and job.stops_early:
         yield "`per_release` is spent in every epoch, so fix their number with `train.epochs`."
     if job.guarantees_privacy:
+        if any(reading.own_code for reading in (job, *job.sites.values())):
+            yield "a factory in `transforms` could carry one row into the others, which breaks `privacy`. Remove it."
         for model in (job.model, *(site.model for site in job.sites.values())):
             if isinstance(model, list) and any(layer.type == "batchnorm" for layer in model):
                 yield "batchnorm mixes the rows of a batch, which breaks `privacy`. Use groupnorm or layernorm."
@@ -79,6 +83,7 @@ def _with_sources(job: "Job") -> Iterator[str]:
 def _with_secure_aggregation(job: "Job") -> Iterator[str]:
     needs_single_parts = {
         f"the strategy {job.train.strategy.name}": job.train.strategy.name in ("median", "trimmed_mean"),
+        "a strategy's `factory`": job.train.strategy.factory,
         "`score_local_models`": job.score_local_models,
         "`combine: concat`": job.combine == "concat",
         "the vote on `sources`": job.sources,

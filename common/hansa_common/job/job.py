@@ -169,9 +169,17 @@ class Job(Reading):
 
     @property
     def factories(self) -> list[str]:
-        models = [self.model, self.head, *(holder.model for holder in self.parties.values())]
+        return sorted({factory for party in (COORDINATOR, *self.sites) for factory in self.factories_at(party)})
+
+    def factories_at(self, name: str) -> list[str]:
+        """The code that one party runs."""
+        party, horizontal, central = self.party(name), self.kind == "horizontal", name == COORDINATOR
+        models = [party.model, self.head if central or name == self.target else None]
         models += [source.model for source in self.sources.values()]
-        return sorted({model.factory for model in models if isinstance(model, Factory)})
+        found = [model.factory if isinstance(model, Factory) else None for model in models]
+        found += [self.train.loss.factory] if self.train.loss and (central or horizontal) else []
+        found += [*party.own_code, self.train.strategy.factory if central else None]
+        return sorted({factory for factory in found if factory})
 
     def for_site(self, name: str) -> "Job":
         """What one site is told: nothing of other parties' files, nor of labels that it does not hold."""
@@ -180,5 +188,7 @@ class Job(Reading):
             hidden += ["label", "task", "classes", "positive", "label_above", "test"]
             hidden += ["head"] * (name != self.target)
         defaults = {key: Job.model_fields[key].default for key in hidden}
+        own = {"strategy": self.train.strategy.model_copy(update={"factory": None})}
+        defaults["train"] = self.train.model_copy(update=own if self.kind == "horizontal" else {"loss": None})
         unnamed = {source: Source(run="elsewhere") for source in self.sources}
         return self.model_copy(update=defaults | {"sites": {name: self.sites[name]}, "sources": unnamed})

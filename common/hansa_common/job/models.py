@@ -1,11 +1,11 @@
 """The three ways to describe a network: an MLP's sizes, a list of layers, or a factory's name."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from hansa_common import limits
-from hansa_common.job.schema import AnyCase, Fraction, Schema
+from hansa_common.job.schema import AnyCase, FactoryName, Fraction, Schema
 
 Size = Annotated[int, Field(gt=0, le=limits.ACTIVATIONS)]
 LayerType = Literal[
@@ -32,6 +32,13 @@ class Layer(Schema):
     padding: Annotated[int, Field(ge=0, le=1024)] | None = None
     rate: Fraction | None = None
     groups: Size | None = None
+
+    SHORT_FORM: ClassVar = {
+        "anyOf": [
+            {"enum": list(get_args(LayerType))},
+            {"type": "object", "maxProperties": 1, "propertyNames": {"enum": list(get_args(LayerType))}},
+        ]
+    }
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -61,14 +68,14 @@ class Mlp(Schema):
 
 
 class Factory(Schema):
-    factory: Annotated[str, Field(pattern=r"^[\w.]+:[\w.]+$")]
+    factory: FactoryName
     embedding: Size | None = None
 
 
 def _form(value: Any) -> str:
     if isinstance(value, list):
         return "<layers>"
-    named = isinstance(value, Factory) or (isinstance(value, dict) and "factory" in value)
+    named = isinstance(value, Factory) or (isinstance(value, dict) and "factory" in map(str.lower, value))
     return "<factory>" if named else "<mlp>"
 
 

@@ -1,15 +1,18 @@
 """What a job says about one party's data."""
 
 import fractions
-from typing import Annotated, Any, Literal
+import itertools
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from hansa_common import limits
 from hansa_common.job.models import Model, Size
-from hansa_common.job.schema import AnyCase, Names, Schema
+from hansa_common.job.schema import AnyCase, FactoryName, Names, Schema
 
 COORDINATOR = "coordinator"
+ALL_SITES = "(all sites)"  # no site can have this name
+IdFormat = Annotated[Literal["email", "phone"], AnyCase]
 ColumnType = Literal["number", "category", "date"]
 
 
@@ -34,6 +37,13 @@ class Declared(Schema):
     range: tuple[str, str] | None = None
     levels: Annotated[list[str], Field(max_length=limits.CLASSES)] | None = None
     missing: Names = Field(default_factory=list)
+
+    SHORT_FORM: ClassVar = {
+        "anyOf": [
+            {"enum": list(get_args(ColumnType))},
+            {"type": "object", "propertyNames": {"enum": ["range", "levels", "missing"]}},
+        ]
+    }
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -64,9 +74,12 @@ class Transform(Schema):
 
     reshape: Annotated[list[Size], Field(min_length=1, max_length=3)] | None = None
     cast: Literal["uint8", "int32", "int64", "float16", "float32", "float64"] | None = None
-    scale: Annotated[float, BeforeValidator(_factor)] | None = None
+    scale: Annotated[float, BeforeValidator(_factor, json_schema_input_type=float | str)] | None = None
     shift: float | None = None
     normalise: bool | None = None
+    factory: FactoryName | None = None
+
+    SHORT_FORM: ClassVar = {"enum": ["normalise", "normalize"]}
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -75,32 +88,62 @@ class Transform(Schema):
     @model_validator(mode="after")
     def _one_step(self) -> "Transform":
         if sum(value is not None for _, value in self) != 1:
-            raise ValueError("each step is one of reshape, cast, scale, shift and normalise.")
+            raise ValueError("each step is one of reshape, cast, scale, shift, normalise and factory.")
         return self
 
 
-def _normalises_once(steps: list[Transform]) -> list[Transform]:
+def _in_order(steps: list[Transform]) -> list[Transform]:
     if sum(bool(step.normalise) for step in steps) > 1:
         raise ValueError("normalise appears twice. Keep one.")
+    if any(later.factory and not earlier.factory for earlier, later in itertools.pairwise(steps)):
+        raise ValueError("a factory gets the rows as they are stored, so put it before the other steps.")
     return steps
+
+
+class Images(Schema):
+    """What image files are turned into."""
+
+    size: Annotated[
+        tuple[Size, Size] | None,
+        BeforeValidator(
+            lambda value: [value] * 2 if isinstance(value, str | int) else value,
+            json_schema_input_type=tuple[int, int] | int,
+        ),
+    ] = None
+    colour: bool | None = None
 
 
 class Reading(Schema):
     """How to read a file. Each key may stand under a party or, for all of them, at the top of the job."""
 
     id: Annotated[Names, Field(min_length=1)] | None = None
+    id_format: IdFormat | dict[str, IdFormat] | None = None
+    phone_region: Annotated[str, Field(pattern="^[A-Za-z]{2}$")] | None = None
     drop: Names | None = None
     columns: dict[str, Declared] | None = None
     header: list[str] | None = None
     sheet: str | None = None
     decimal: Literal[".", ","] | None = None
     date_order: Annotated[Literal["dmy", "mdy"], AnyCase] | None = None
-    transforms: Annotated[list[Transform], Field(max_length=16), AfterValidator(_normalises_once)] | None = None
+    images: Images | None = None
+    transforms: Annotated[list[Transform], Field(max_length=16), AfterValidator(_in_order)] | None = None
+
+    @property
+    def own_code(self) -> list[str]:
+        """The factories among the `transforms`, which run as a file is read."""
+        return [step.factory for step in self.transforms or [] if step.factory]
+
+    @property
+    def steps(self) -> list[Transform] | None:
+        """The other `transforms`, which are part of the encoding. None leaves it to the default."""
+        return (self.transforms or [])[len(self.own_code) :] or None if self.own_code else self.transforms
 
 
 class Party(Reading):
     data: str | None = None
     model: Model | None = None
+
+    SHORT_FORM: ClassVar = {"type": ["string", "null"]}
 
     @classmethod
     def expand(cls, value: Any) -> Any:

@@ -1,13 +1,17 @@
 """The base of everything that users write in YAML."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from hansa_common.errors import listed, suggestion
 
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Names = Annotated[
+    list[str],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value, json_schema_input_type=list[str] | str),
+]
+FactoryName = Annotated[str, Field(pattern=r"^[\w.]+:[\w.]+$")]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 Share = Annotated[float, Field(gt=0, le=1)]
 
@@ -21,6 +25,8 @@ class Schema(BaseModel):
         serialize_by_alias=True,
         defer_build=True,
     )
+
+    SHORT_FORM: ClassVar[dict[str, Any] | None] = None  # what `expand` takes, as JSON Schema
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -38,7 +44,10 @@ class Schema(BaseModel):
         value = cls.expand(value)
         if isinstance(value, dict):
             known = [field.alias or name for name, field in cls.model_fields.items()]
-            for key in value:
+            typed = {str(key).strip().lower().replace("-", "_").replace(" ", "_"): item for key, item in value.items()}
+            if len(typed) < len(value):
+                raise ValueError("a key appears twice, in different spellings. Keep one.")
+            for key in (value := typed):
                 if key not in known:
                     remedy = suggestion(str(key), known) or f" The keys here are {listed(known, 30)}."
                     raise ValueError(f'unknown key "{key}".{remedy}')

@@ -1,6 +1,6 @@
 """Pretrained models for a horizontal job to choose among, and how it chooses."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -20,6 +20,8 @@ class Source(Schema):
     transforms: list[Transform] | None = None
     classes: list[str] | None = None
 
+    SHORT_FORM: ClassVar = {"type": "string"}
+
     @classmethod
     def expand(cls, value: Any) -> Any:
         return {"run": value} if isinstance(value, str) else value
@@ -30,6 +32,8 @@ class Source(Schema):
             raise ValueError("give the folder of an earlier `run`, or else `weights` with their `model`.")
         if self.run and (self.transforms is not None or self.classes):
             raise ValueError("a run brings its own scaling and classes. Remove `transforms` and `classes`.")
+        if any(step.factory for step in self.transforms or []):
+            raise ValueError("a source's `transforms` cannot hold a factory. Put it in the job's.")
         return self
 
     @property

@@ -1,10 +1,10 @@
 """The keys under `train`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from hansa_common.job.schema import AnyCase, Fraction, Schema
+from hansa_common.job.schema import AnyCase, FactoryName, Fraction, Schema
 
 _SETTINGS = {
     "fedavg": (),
@@ -30,6 +30,9 @@ class Strategy(Schema):
     decay: Fraction = 0.99
     tau: PositiveFloat = 0.001
     trim: Annotated[float, Field(ge=0, lt=0.5)] = 0.2
+    factory: FactoryName | None = None
+
+    SHORT_FORM: ClassVar = {"enum": list(_SETTINGS)}
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -39,10 +42,16 @@ class Strategy(Schema):
     def _settings_fit(self) -> "Strategy":
         if self.name not in _SETTINGS:
             raise ValueError(f'there is no strategy "{self.name}". There are {", ".join(_SETTINGS)}.')
+        if self.factory and self.name != "fedavg":
+            raise ValueError("give a strategy's `name` or a `factory`, not both.")
         for key in self.changed():
-            if key not in ("name", "weighted", *_SETTINGS[self.name]):
+            if key not in ("name", "weighted", "factory", *_SETTINGS[self.name]):
                 raise ValueError(f"{self.name} has no setting `{key}`. Remove it.")
         return self
+
+
+class Loss(Schema):
+    factory: FactoryName
 
 
 class Train(Schema):
@@ -52,6 +61,7 @@ class Train(Schema):
     batch_size: PositiveInt | None = None
     optimizer: Annotated[Literal["sgd", "adam", "rmsprop"], AnyCase] | None = None
     lr: PositiveFloat | None = None
+    loss: Loss | None = None
     momentum: Fraction = 0
     weight_decay: NonNegativeFloat | None = None
     local_steps: Annotated[int, Field(gt=0, le=1000)] = 1

@@ -7,11 +7,10 @@ import torch
 
 from hansa_common import seeds
 from hansa_common.data.examples import Examples
-from hansa_common.data.labels import Target
 from hansa_common.job.training import Train
 from hansa_common.learning.learner import Learner, batches
 from hansa_common.learning.networks import seeded
-from hansa_common.learning.objective import loss_of
+from hansa_common.learning.objective import Objective
 
 BATCH_SIZE = 32
 Adjust = Callable[[], None] | None
@@ -20,7 +19,7 @@ Adjust = Callable[[], None] | None
 def train_locally(
     learner: Learner,
     examples: Examples,
-    target: Target,
+    objective: Objective,
     train: Train,
     seed: int,
     adjust: Adjust = None,
@@ -31,7 +30,7 @@ def train_locally(
     with seeded(seed):
         for _ in range(train.local_epochs):
             for rows in batches(np.arange(len(examples)), train.batch_size or BATCH_SIZE, draws):
-                loss_of(learner.network(torch.from_numpy(examples.x[rows])), examples.labels[rows], target).backward()
+                objective(learner.network(torch.from_numpy(examples.x[rows])), examples.labels[rows]).backward()
                 if adjust:
                     adjust()
                 learner.step()

@@ -126,6 +126,17 @@ def one_against_rest(probabilities: Array, labels: Array) -> tuple[Array, Array]
     return (labels[:, None] == np.arange(probabilities.shape[1])).ravel(), probabilities.ravel()
 
 
+def bin_centres(bins: int) -> Array:
+    """The probability in the middle of each bin. Noised tallies have fewer, of equal width."""
+    middles = (np.arange(bins) + 0.5) / bins
+    return np.asarray(1 / (1 + np.exp((0.5 - middles) * 2 * _WIDEST_LOG_ODDS)) if bins == BINS else middles)
+
+
+def headline_of(target: Target) -> str:
+    """The one metric by which models are compared."""
+    return "rmse" if target.task == "regression" else "auc" if target.outputs == 1 else "accuracy"
+
+
 def _bins_of(scores: Array) -> Array:
     inside = np.clip(scores, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
     share = np.log(inside / (1 - inside)) / (2 * _WIDEST_LOG_ODDS) + 0.5

@@ -8,6 +8,12 @@ from torch.nn import functional
 
 from hansa_common.arrays import Array
 from hansa_common.data.labels import Target
+from hansa_common.errors import InputError
+from hansa_common.job.job import Job
+from hansa_common.listing import Listing
+
+Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
+_OWN_LOSS = "a function from logits and labels to their mean loss, as one tensor"
 
 
 def learned_form(labels: Array, target: Target) -> Array:
@@ -17,8 +23,18 @@ def learned_form(labels: Array, target: Target) -> Array:
     return labels.astype(np.float32)[:, None] if target.outputs == 1 else labels
 
 
-def loss_on(target: Target) -> Callable[[torch.Tensor, torch.Tensor], torch.Tensor]:
+class Objective:
+    def __init__(self, job: Job, target: Target, listing: Listing) -> None:
+        self.target, self.loss = target, _loss_for(job, target, listing)
+
+    def __call__(self, logits: torch.Tensor, labels: Array) -> torch.Tensor:
+        return self.loss(logits, torch.from_numpy(learned_form(labels, self.target)))
+
+
+def _loss_for(job: Job, target: Target, listing: Listing) -> Loss:
     """The mean loss of logits against labels in their learned form."""
+    if job.train.loss:
+        return _own_loss(listing.function(job.train.loss.factory, _OWN_LOSS))
     if target.task == "regression":
         return functional.mse_loss
     if not target.redrawn:
@@ -33,8 +49,14 @@ def loss_on(target: Target) -> Callable[[torch.Tensor, torch.Tensor], torch.Tens
     return through_the_noise
 
 
-def loss_of(logits: torch.Tensor, labels: Array, target: Target) -> torch.Tensor:
-    return loss_on(target)(logits, torch.from_numpy(learned_form(labels, target)))
+def _own_loss(function: Callable[..., torch.Tensor]) -> Loss:
+    def checked(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        loss = function(logits, labels)
+        if not isinstance(loss, torch.Tensor) or loss.ndim:
+            raise InputError(f"`train.loss` must be {_OWN_LOSS}.")
+        return loss
+
+    return checked
 
 
 def as_randomised(predictions: Array, target: Target) -> Array:

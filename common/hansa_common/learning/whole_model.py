@@ -38,6 +38,7 @@ class WholeModel:
     encoding: Encoding
     target: Target
     network: nn.Module
+    offset: Array | float = 0  # of the logits
 
     @classmethod
     def build(
@@ -67,7 +68,7 @@ class WholeModel:
         head = build_predictor(job.head or default_head([own]), (width,), target.outputs, listing, 0)
         load_weights(encoder, state["weights"])
         load_weights(head, state["head"])
-        return cls(job, encoding, target, nn.Sequential(encoder, head))
+        return cls(job, encoding, target, nn.Sequential(encoder, head), state.get("offset", 0))
 
     def architecture(self) -> str:
         return _architectures().dump_json(self.job.model, exclude_none=True).decode()
@@ -92,10 +93,18 @@ class WholeModel:
 
     def shared(self) -> Weights:
         """Views of what training changes: those parameters, and buffers such as BatchNorm's."""
-        frozen = {
-            name for name, tensor in self.network.named_parameters(remove_duplicate=False) if not tensor.requires_grad
+        return {name: tensor.numpy() for name, tensor in self.network.state_dict().items() if name not in self._fixed}
+
+    @functools.cached_property
+    def _fixed(self) -> set[str]:
+        """Frozen parameters, and the buffers of modules that stay in evaluation mode."""
+        self.network.train()
+        resting = {name for name, module in self.network.named_modules(remove_duplicate=False) if not module.training}
+        buffers = [name for name, _ in self.network.named_buffers(remove_duplicate=False)]
+        parameters = self.network.named_parameters(remove_duplicate=False)
+        return {name for name, tensor in parameters if not tensor.requires_grad} | {
+            name for name in buffers if name.rpartition(".")[0] in resting
         }
-        return {name: tensor.numpy() for name, tensor in self.network.state_dict().items() if name not in frozen}
 
     def load_shared(self, weights: Weights) -> None:
         own = self.shared()
@@ -105,7 +114,7 @@ class WholeModel:
             array[...] = weights[name]
 
     def predict(self, x: Array) -> Array:
-        return predictions_of(infer(self.network, x), self.target)
+        return predictions_of(infer(self.network, x) + self.offset, self.target)
 
     def tally(self, examples: Examples, *, binned: bool = False) -> Tally:
         return tally(self.predict(examples.x), examples.labels, self.target, binned=binned)

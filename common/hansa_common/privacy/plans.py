@@ -1,5 +1,6 @@
 """What each party sends in each kind of job, in words for a privacy officer."""
 
+from hansa_common.errors import printable
 from hansa_common.job.job import Job
 from hansa_common.wire import messages
 
@@ -11,6 +12,8 @@ CONTROL = (
     messages.Open,
     messages.Opened,
     messages.Close,
+    messages.Check,
+    messages.Checked,
     messages.Save,
     messages.Restore,
     messages.Finish,
@@ -77,13 +80,12 @@ def in_plain_words(job: Job, site: str) -> str:
         f'It learns the label "{job.label}".'
         if job.kind == "horizontal"
         else f"It matches on {', '.join(party.id_columns)}.",
-        *(f"It runs the code {factory}." for factory in job.factories),
+        *(f"It runs the code {factory}." for factory in job.factories_at(site)),
         "This would leave:",
         *(f"  - {words}" for words in site_plan(job).values()),
         promise,
     ]
-    # The job's words are the coordinator's, and must not add lines or move the cursor.
-    return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
+    return "\n".join(map(printable, lines))
 
 
 def coordinator_plan(job: Job, predicting: bool) -> Plan:

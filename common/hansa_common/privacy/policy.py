@@ -25,11 +25,15 @@ class Rules(Schema):
     max_epsilon: NonNegativeFloat | None = None
     max_delta: Annotated[float, Field(ge=0, lt=1)] = 1e-4
 
+    @property
+    def demands_secure_sums(self) -> bool:
+        return bool(self.secure_aggregation or self.min_sites or self.peers is not None)
+
     def check(self, job: Job, site: str, predicting: bool) -> None:
         party = job.party(site)
         if self.kinds is not None and job.kind not in self.kinds:
             raise refusal(f"it allows no {job.kind} job on this data set")
-        if (self.secure_aggregation or self.min_sites or self.peers is not None) and not job.secure_aggregation:
+        if self.demands_secure_sums and not job.secure_aggregation:
             raise refusal("it sends only into a secure sum", "Add `secure_aggregation: true` to the job.")
         if predicting and not self.prediction:
             raise refusal("it allows no prediction on this data set")

@@ -27,7 +27,7 @@ class Frame(_message.Message):
     def __init__(self, header: _Optional[_Union[Header, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
 
 class Header(_message.Message):
-    __slots__ = ("run", "sequence", "payload_bytes", "done", "failure", "open", "opened", "close", "match", "matched", "align", "aligned", "encode", "embeddings", "save", "restore", "finish", "head", "survey", "outline", "list_levels", "levels", "measure", "sums", "agree", "train", "update", "evaluate", "scores", "deliver", "census", "noisy_counts", "vote", "ballot", "begin_sum", "round_keys", "meet_peers", "shares", "take_shares", "masked", "unmask", "count", "confirm", "signature")
+    __slots__ = ("run", "sequence", "payload_bytes", "done", "failure", "open", "opened", "close", "check", "checked", "match", "matched", "align", "aligned", "encode", "embeddings", "save", "restore", "finish", "head", "survey", "outline", "list_levels", "levels", "measure", "sums", "agree", "train", "update", "evaluate", "scores", "deliver", "census", "noisy_counts", "vote", "ballot", "begin_sum", "round_keys", "meet_peers", "shares", "take_shares", "masked", "unmask", "count", "confirm", "signature")
     RUN_FIELD_NUMBER: _ClassVar[int]
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     PAYLOAD_BYTES_FIELD_NUMBER: _ClassVar[int]
@@ -36,6 +36,8 @@ class Header(_message.Message):
     OPEN_FIELD_NUMBER: _ClassVar[int]
     OPENED_FIELD_NUMBER: _ClassVar[int]
     CLOSE_FIELD_NUMBER: _ClassVar[int]
+    CHECK_FIELD_NUMBER: _ClassVar[int]
+    CHECKED_FIELD_NUMBER: _ClassVar[int]
     MATCH_FIELD_NUMBER: _ClassVar[int]
     MATCHED_FIELD_NUMBER: _ClassVar[int]
     ALIGN_FIELD_NUMBER: _ClassVar[int]
@@ -80,6 +82,8 @@ class Header(_message.Message):
     open: Open
     opened: Opened
     close: Close
+    check: Check
+    checked: Checked
     match: Match
     matched: Matched
     align: Align
@@ -116,7 +120,7 @@ class Header(_message.Message):
     count: Count
     confirm: Confirm
     signature: Signature
-    def __init__(self, run: _Optional[str] = ..., sequence: _Optional[int] = ..., payload_bytes: _Optional[int] = ..., done: _Optional[_Union[Done, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., open: _Optional[_Union[Open, _Mapping]] = ..., opened: _Optional[_Union[Opened, _Mapping]] = ..., close: _Optional[_Union[Close, _Mapping]] = ..., match: _Optional[_Union[Match, _Mapping]] = ..., matched: _Optional[_Union[Matched, _Mapping]] = ..., align: _Optional[_Union[Align, _Mapping]] = ..., aligned: _Optional[_Union[Aligned, _Mapping]] = ..., encode: _Optional[_Union[Encode, _Mapping]] = ..., embeddings: _Optional[_Union[Embeddings, _Mapping]] = ..., save: _Optional[_Union[Save, _Mapping]] = ..., restore: _Optional[_Union[Restore, _Mapping]] = ..., finish: _Optional[_Union[Finish, _Mapping]] = ..., head: _Optional[_Union[Head, _Mapping]] = ..., survey: _Optional[_Union[Survey, _Mapping]] = ..., outline: _Optional[_Union[Outline, _Mapping]] = ..., list_levels: _Optional[_Union[ListLevels, _Mapping]] = ..., levels: _Optional[_Union[Levels, _Mapping]] = ..., measure: _Optional[_Union[Measure, _Mapping]] = ..., sums: _Optional[_Union[Sums, _Mapping]] = ..., agree: _Optional[_Union[Agree, _Mapping]] = ..., train: _Optional[_Union[Train, _Mapping]] = ..., update: _Optional[_Union[Update, _Mapping]] = ..., evaluate: _Optional[_Union[Evaluate, _Mapping]] = ..., scores: _Optional[_Union[Scores, _Mapping]] = ..., deliver: _Optional[_Union[Deliver, _Mapping]] = ..., census: _Optional[_Union[Census, _Mapping]] = ..., noisy_counts: _Optional[_Union[NoisyCounts, _Mapping]] = ..., vote: _Optional[_Union[Vote, _Mapping]] = ..., ballot: _Optional[_Union[Ballot, _Mapping]] = ..., begin_sum: _Optional[_Union[BeginSum, _Mapping]] = ..., round_keys: _Optional[_Union[RoundKeys, _Mapping]] = ..., meet_peers: _Optional[_Union[MeetPeers, _Mapping]] = ..., shares: _Optional[_Union[Shares, _Mapping]] = ..., take_shares: _Optional[_Union[TakeShares, _Mapping]] = ..., masked: _Optional[_Union[Masked, _Mapping]] = ..., unmask: _Optional[_Union[Unmask, _Mapping]] = ..., count: _Optional[_Union[Count, _Mapping]] = ..., confirm: _Optional[_Union[Confirm, _Mapping]] = ..., signature: _Optional[_Union[Signature, _Mapping]] = ...) -> None: ...
+    def __init__(self, run: _Optional[str] = ..., sequence: _Optional[int] = ..., payload_bytes: _Optional[int] = ..., done: _Optional[_Union[Done, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., open: _Optional[_Union[Open, _Mapping]] = ..., opened: _Optional[_Union[Opened, _Mapping]] = ..., close: _Optional[_Union[Close, _Mapping]] = ..., check: _Optional[_Union[Check, _Mapping]] = ..., checked: _Optional[_Union[Checked, _Mapping]] = ..., match: _Optional[_Union[Match, _Mapping]] = ..., matched: _Optional[_Union[Matched, _Mapping]] = ..., align: _Optional[_Union[Align, _Mapping]] = ..., aligned: _Optional[_Union[Aligned, _Mapping]] = ..., encode: _Optional[_Union[Encode, _Mapping]] = ..., embeddings: _Optional[_Union[Embeddings, _Mapping]] = ..., save: _Optional[_Union[Save, _Mapping]] = ..., restore: _Optional[_Union[Restore, _Mapping]] = ..., finish: _Optional[_Union[Finish, _Mapping]] = ..., head: _Optional[_Union[Head, _Mapping]] = ..., survey: _Optional[_Union[Survey, _Mapping]] = ..., outline: _Optional[_Union[Outline, _Mapping]] = ..., list_levels: _Optional[_Union[ListLevels, _Mapping]] = ..., levels: _Optional[_Union[Levels, _Mapping]] = ..., measure: _Optional[_Union[Measure, _Mapping]] = ..., sums: _Optional[_Union[Sums, _Mapping]] = ..., agree: _Optional[_Union[Agree, _Mapping]] = ..., train: _Optional[_Union[Train, _Mapping]] = ..., update: _Optional[_Union[Update, _Mapping]] = ..., evaluate: _Optional[_Union[Evaluate, _Mapping]] = ..., scores: _Optional[_Union[Scores, _Mapping]] = ..., deliver: _Optional[_Union[Deliver, _Mapping]] = ..., census: _Optional[_Union[Census, _Mapping]] = ..., noisy_counts: _Optional[_Union[NoisyCounts, _Mapping]] = ..., vote: _Optional[_Union[Vote, _Mapping]] = ..., ballot: _Optional[_Union[Ballot, _Mapping]] = ..., begin_sum: _Optional[_Union[BeginSum, _Mapping]] = ..., round_keys: _Optional[_Union[RoundKeys, _Mapping]] = ..., meet_peers: _Optional[_Union[MeetPeers, _Mapping]] = ..., shares: _Optional[_Union[Shares, _Mapping]] = ..., take_shares: _Optional[_Union[TakeShares, _Mapping]] = ..., masked: _Optional[_Union[Masked, _Mapping]] = ..., unmask: _Optional[_Union[Unmask, _Mapping]] = ..., count: _Optional[_Union[Count, _Mapping]] = ..., confirm: _Optional[_Union[Confirm, _Mapping]] = ..., signature: _Optional[_Union[Signature, _Mapping]] = ...) -> None: ...
 
 class Tensor(_message.Message):
     __slots__ = ("dtype", "shape", "offset")
@@ -159,6 +163,18 @@ class Close(_message.Message):
     STATUS_FIELD_NUMBER: _ClassVar[int]
     status: str
     def __init__(self, status: _Optional[str] = ...) -> None: ...
+
+class Check(_message.Message):
+    __slots__ = ("job",)
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    def __init__(self, job: _Optional[str] = ...) -> None: ...
+
+class Checked(_message.Message):
+    __slots__ = ("passed",)
+    PASSED_FIELD_NUMBER: _ClassVar[int]
+    passed: bool
+    def __init__(self, passed: _Optional[bool] = ...) -> None: ...
 
 class Match(_message.Message):
     __slots__ = ("points", "start", "stop")
@@ -322,7 +338,7 @@ class Sums(_message.Message):
     def __init__(self, values: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
 
 class Agree(_message.Message):
-    __slots__ = ("encoding", "target", "model", "frozen")
+    __slots__ = ("encoding", "target", "model", "frozen", "frozen_sha256")
     class FrozenEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -334,11 +350,13 @@ class Agree(_message.Message):
     TARGET_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
     FROZEN_FIELD_NUMBER: _ClassVar[int]
+    FROZEN_SHA256_FIELD_NUMBER: _ClassVar[int]
     encoding: str
     target: str
     model: str
     frozen: _containers.MessageMap[str, Tensor]
-    def __init__(self, encoding: _Optional[str] = ..., target: _Optional[str] = ..., model: _Optional[str] = ..., frozen: _Optional[_Mapping[str, Tensor]] = ...) -> None: ...
+    frozen_sha256: str
+    def __init__(self, encoding: _Optional[str] = ..., target: _Optional[str] = ..., model: _Optional[str] = ..., frozen: _Optional[_Mapping[str, Tensor]] = ..., frozen_sha256: _Optional[str] = ...) -> None: ...
 
 class Train(_message.Message):
     __slots__ = ("weights", "round", "control", "counted", "score")

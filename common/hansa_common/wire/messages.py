@@ -37,6 +37,16 @@ class Close(Message):
 
 
 @dataclass(frozen=True)
+class Check(Message):
+    job: str
+
+
+@dataclass(frozen=True)
+class Checked(Message):
+    passed: bool
+
+
+@dataclass(frozen=True)
 class Match(Message):
     points: Array
     start: int
@@ -151,6 +161,7 @@ class Agree(Message):
     target: str
     model: str = ""
     frozen: Weights = field(default_factory=dict)
+    frozen_sha256: str = ""
 
 
 @dataclass(frozen=True)

@@ -14,14 +14,12 @@ from hansa_common.data.labels import Target, choose_classes
 from hansa_common.data.table import level_keys, text_cells
 from hansa_common.errors import HansaError, InputError, listed
 from hansa_common.job.job import Job
-from hansa_common.job.parties import Declared
+from hansa_common.job.parties import ALL_SITES, Declared
 from hansa_common.secure.fixed_point import STATISTICS
 from hansa_common.wire.messages import ColumnOutline, Count, Levels, ListLevels, Measure, Message, Outline, Sums, Survey
 from hansa_server.federation import Quorum
 from hansa_server.run import Run
 from hansa_server.secure_sum import secure_sum
-
-ALL_SITES = "(all sites)"
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class Agreement:
 def agree(run: Run, quorum: Quorum | None) -> Agreement:
     run.monitor.working("agreeing on the columns")
     outlines = dict(run.federation.ask(dict.fromkeys(run.sites, Survey()), Outline, quorum))
-    layout, notices = _layout(outlines, run.job)
+    layout, notices = agreed_layout(outlines, run.job)
     open_ended = [column.name for column in layout.columns if column.type == "category" and not column.levels]
     classifies = all(outline.task == "classification" for outline in outlines.values())
     request = ListLevels(open_ended, classifies and not run.job.classes)
@@ -100,7 +98,7 @@ def declared_columns(job: Job) -> dict[str, Declared]:
     return {column_key(name): spec for site in job.sites for name, spec in (job.party(site).columns or {}).items()}
 
 
-def _layout(outlines: Mapping[str, Outline], job: Job) -> tuple[Encoding, list[str]]:
+def agreed_layout(outlines: Mapping[str, Outline], job: Job) -> tuple[Encoding, list[str]]:
     if any(outline.layout for outline in outlines.values()):
         return shared_layout(outlines), []
     by_name: dict[str, dict[str, ColumnOutline]] = {}

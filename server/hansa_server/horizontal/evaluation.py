@@ -9,7 +9,9 @@ from hansa_common.arrays import Array, Weights
 from hansa_common.data.examples import Examples
 from hansa_common.data.labels import Target
 from hansa_common.errors import HansaError
+from hansa_common.learning.curves import curves_of
 from hansa_common.learning.metrics import Metrics, Tally, tally_length, undefined
+from hansa_common.learning.scoresheet import FEDERATED, Scoresheet, comparison_from_counts
 from hansa_common.learning.whole_model import WholeModel
 from hansa_common.privacy.tallies import noisy_length, tally_from_noisy
 from hansa_common.secure.fixed_point import STATISTICS
@@ -25,7 +27,7 @@ class Evaluator:
     ) -> None:
         self._run, self._model, self._global_test = run, model, global_test
         self._sites_hold_out = any(parts["validation"] or parts["test"] for parts in rows.values())
-        self.roc: list[list[float]] | None = None  # of the model scored last
+        self._sites_test: Tally | None = None  # of the model scored last
 
     def evaluate(self, weights: Weights, updates: Mapping[str, Update], sites: Collection[str]) -> dict[str, Any]:
         """`metrics` are those to stop early by, and `test` those to report."""
@@ -38,7 +40,7 @@ class Evaluator:
             )
             validation, test = (Tally.from_vector(vector, target) for vector in vectors)
             if test.rows:
-                found["test"], self.roc = test.metrics(target), test.roc()
+                found["test"], self._sites_test = test.metrics(target), test
             if test.rows and by_site:
                 found["local_test"] = self._by_site(by_site, updates)
         if self._global_test is not None:
@@ -52,19 +54,26 @@ class Evaluator:
         found["metrics"] = validation.metrics(target) if validation and validation.rows else found["test"]
         return found
 
-    def final(self, weights: Weights) -> tuple[Metrics, int | None]:
-        """The run's metrics and, where they come from noised counts, about how many rows those hold."""
-        job, target = self._run.job, self._model.target
-        if (
-            not job.privacy
-            or self._global_test is not None
-            or job.protects_whole_sites
-            or not (job.test or job.test_fraction)
-        ):
-            return self.evaluate(weights, {}, self._run.sites)["test"], None
-        tally = self._noisy_tally(weights, trial=0)
-        self.roc = tally.roc()
-        return tally.metrics(target), tally.rows
+    def final(self, weights: Weights) -> tuple[dict[str, Any], int | None]:
+        """The run's findings and, unless they are on the rows that sites said they held out, on how many rows."""
+        job, target, test = self._run.job, self._model.target, self._global_test
+        if test is not None:
+            self._model.load_shared(weights)
+            sheet = Scoresheet(target, test.labels, test.groups, {FEDERATED: self._model.predict(test.x)})
+            return sheet.findings(), len(test)
+        noised = bool(job.privacy and not job.protects_whole_sites and (job.test or job.test_fraction))
+        self._sites_test = self._noisy_tally(weights, trial=0) if noised else None
+        if not noised:
+            self.evaluate(weights, {}, self._run.sites)
+        if (counts := self._sites_test) is None:
+            return {"metrics": undefined(target), "baselines": {}, "comparison": None, "curves": {}}, None
+        return {
+            "metrics": counts.metrics(target),
+            "baselines": {},
+            # Counts do not show the noise in them, nor which rows are one person's.
+            "comparison": None if noised or job.group else comparison_from_counts(counts, target),
+            "curves": {FEDERATED: curves_of(counts, target)},
+        }, counts.rows if noised else None
 
     def validation_loss(self, weights: Weights, trial: int) -> float | None:
         if self._run.job.privacy:
@@ -98,9 +107,7 @@ class Evaluator:
     def _on_global_test(self, weights: Weights) -> Metrics:
         assert self._global_test is not None
         self._model.load_shared(weights)
-        tally = self._model.tally(self._global_test)
-        self.roc = tally.roc()
-        return tally.metrics(self._model.target)
+        return self._model.tally(self._global_test).metrics(self._model.target)
 
     def _by_site(self, vectors: Mapping[str, Array], updates: Mapping[str, Update]) -> dict[str, Any]:
         target, sites = self._model.target, {}

@@ -111,7 +111,12 @@ def _combine(run: Run, state: State, requests: Mapping[str, Train]) -> _Combined
     size = sum(array.nbytes for array in state.weights.values())
     updates = run.federation.ask(requests, Update, quorum_of(run.job), check, extra_bytes=2 * size)
     total = sum(rows[site] for site in updates)
-    average = strategies.average(((updates[site].weights, rows[site] / total) for site in updates), settings)
+    models = ((updates[site].weights, rows[site] / total) for site in updates)
+    if settings.factory:
+        own = state.moments.setdefault(settings.factory, {})
+        average = strategies.own_average(run.listing, settings.factory, state.weights, models, own)
+    else:
+        average = strategies.average(models, settings)
     done = Round({"sites": list(updates), "refused": updates.refused}, updates)
     if state.control is None:
         return _Combined(done, average)

@@ -10,7 +10,9 @@ from collections.abc import Callable, Collection, Iterable
 import numpy as np
 
 from hansa_common.arrays import Array, Weights
+from hansa_common.errors import InputError
 from hansa_common.job.training import Strategy
+from hansa_common.listing import Listing
 
 Moments = dict[str, Array]
 Weighted = Iterable[tuple[Weights, float]]  # each site's tensors and its share; the shares add up to 1
@@ -89,3 +91,18 @@ def advance(
             after = before + step(after - before, moments.setdefault(name, {}), settings)
         moved[name] = np.asarray(after if before.dtype.kind == "f" else np.rint(after), before.dtype)
     return moved
+
+
+def own_average(listing: Listing, factory: str, weights: Weights, models: Weighted, state: Moments) -> Weights:
+    """A user's strategy. It may keep arrays in `state`, which checkpoints save."""
+    role = "a function from the global weights, the sites' (weights, share) pairs and a dict for state, to new weights"
+    made = listing.function(factory, role)({name: array.copy() for name, array in weights.items()}, models, state)
+    shapes = {name: np.shape(array) for name, array in made.items()} if isinstance(made, dict) else None
+    if shapes != {name: array.shape for name, array in weights.items()}:
+        raise InputError(
+            f'the strategy "{factory}" must return arrays with the names and shapes of the global weights.'
+        )
+    state.update({name: np.asarray(value) for name, value in state.items()})
+    if any(array.dtype.kind not in "buif" for array in state.values()):
+        raise InputError(f'the strategy "{factory}" may keep only numbers and arrays of them in its state.')
+    return {name: np.asarray(array) for name, array in made.items()}

@@ -11,7 +11,6 @@ from hansa_common.data.labels import Target
 from hansa_common.errors import InputError, blaming
 from hansa_common.job.parties import COORDINATOR
 from hansa_common.learning.whole_model import WholeModel
-from hansa_common.privacy.statement import statement
 from hansa_common.wire.messages import Agree, Deliver, Done, Opened
 from hansa_server.federation import Quorum, Traffic
 from hansa_server.history import History
@@ -28,7 +27,7 @@ def train(run: Run) -> dict[str, Any]:
     job, quorum = run.job, quorum_of(run.job)
     with blaming(COORDINATOR):
         data = job.coordinator and job.coordinator.data
-        table, notices = read_labelled(run.listing.file(data), job, COORDINATOR) if data else (None, [])
+        table, notices = read_labelled(run.listing.path(data), job, COORDINATOR, run.listing) if data else (None, [])
     opened = run.federation.ask(run.openings(), Opened, quorum)
     run.federation.briefing = [run.openings()]
     state = _newest_checkpoint(run, {site: reply.checkpoints for site, reply in opened.items()})
@@ -56,7 +55,6 @@ def train(run: Run) -> dict[str, Any]:
     evaluator = adopt(model)
     _train_rounds(run, state, model, evaluator)
     result = _finish(run, state, model, evaluator)
-    result["rows"]["test"] = result["rows"]["test"] if table is None else len(table)
     return result | {
         "notices": [f"{COORDINATOR}: {notice}" for notice in notices] + agreement.notices + _of_secure_sums(run, state)
     }
@@ -106,7 +104,9 @@ def _newest_checkpoint(run: Run, held: dict[str, list[int]]) -> State | None:
 
 
 def _brief(run: Run, model: WholeModel) -> dict[str, Agree]:
-    request = Agree(model.encoding.model_dump_json(), model.target.model_dump_json())
+    request = Agree(
+        model.encoding.model_dump_json(), model.target.model_dump_json(), frozen_sha256=sha256_of(model.frozen())
+    )
     if run.job.sources:
         request = replace(request, model=model.architecture(), frozen=model.frozen())
     agreed = dict.fromkeys(run.sites, request)
@@ -117,26 +117,25 @@ def _brief(run: Run, model: WholeModel) -> dict[str, Agree]:
 def _finish(run: Run, state: State, model: WholeModel, evaluator: Evaluator) -> dict[str, Any]:
     run.monitor.working("delivering the model")
     traffic, weights = asdict(state.traffic), state.weights if state.kept is None else state.kept
-    metrics, noised_test_rows = evaluator.final(weights)
-    if metrics["loss"] is None and state.history.kept:  # a secure sum of scores is not repeated over other sites
-        metrics = state.history.entries[state.history.kept - 1]["test"]
+    findings, test_rows = evaluator.final(weights)
+    if (
+        findings["metrics"]["loss"] is None and state.history.kept
+    ):  # a secure sum of scores is not repeated over other sites
+        findings["metrics"] = state.history.entries[state.history.kept - 1]["test"]
     model.load_shared(weights)
     run.folder.save(saved := model.state())
     reached = _hand_over(run, model, run.sites, quorum_of(run.job))
     rows = {
         part: sum(parts[part] for parts in state.agreement.rows.values()) for part in ("train", "validation", "test")
     }
-    rows["test"] = noised_test_rows or rows["test"]
+    rows["test"] = test_rows or rows["test"]
     return {
         **state.history.outcome("round"),
         "task": model.target.task,
         "classes": model.target.classes,
         "rows": {"matched": sum(rows.values()), **rows},
-        "metrics": metrics,
-        "roc": evaluator.roc,
+        **findings,
         **({"selection": state.selection} if state.selection else {}),
-        "baselines": {},
-        "privacy": statement(run.job),
         "traffic": traffic,
         "model_sha256": sha256_of(saved["weights"]),
         "undelivered": [site for site in run.sites if site not in reached],

@@ -16,8 +16,8 @@ from hansa_common.wire.messages import Embeddings, Encode, Opened
 from hansa_server.federation import Traffic
 from hansa_server.history import History
 from hansa_server.run import Run
+from hansa_server.transfer.conclusion import conclude, predictions_at
 from hansa_server.transfer.roster import align
-from hansa_server.transfer.training import conclude, test_metrics
 from hansa_server.vertical.cohort import read_candidates
 from hansa_server.vertical.epochs import train_epochs
 from hansa_server.vertical.private_training import own_gradients
@@ -27,7 +27,7 @@ from hansa_server.vertical.split_network import SplitNetwork
 
 def train(run: Run) -> dict[str, Any]:
     with blaming(COORDINATOR):
-        candidates = read_candidates(run.own_file(), run.job)
+        candidates = read_candidates(run.own_file(), run.job, run.listing)
     run.federation.ask(run.openings(), Opened)
     roster, _, matching, _ = align(run, candidates)
     run.federation.traffic = traffic = Traffic()
@@ -58,6 +58,6 @@ def train(run: Run) -> dict[str, Any]:
         history.entries[-1]["sites"] = run.sites
         run.monitor.finished(history.entries)
     network.finish()
-    metrics, spent = test_metrics(roster, target, lambda rows: network.logits(places[rows])), asdict(traffic)
-    ending = conclude(run, roster, candidates, weights_of(network.head), metrics)
+    predictions, spent = predictions_at(roster, target, lambda rows: network.logits(places[rows])), asdict(traffic)
+    ending = conclude(run, roster, candidates.notices, weights_of(network.head), predictions)
     return history.outcome("epoch") | ending | {"matching": matching, "traffic": spent}

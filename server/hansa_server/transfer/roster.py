@@ -12,7 +12,7 @@ from hansa_common.job.job import Job
 from hansa_common.job.parties import COORDINATOR
 from hansa_common.privacy.ledger import Ledger
 from hansa_common.wire.messages import Align, Aligned
-from hansa_server.matching import match
+from hansa_server.matching import match, match_counts
 from hansa_server.run import Run
 from hansa_server.vertical.cohort import Candidates, Cohort, form_cohort, shared_rows
 
@@ -57,7 +57,5 @@ def align(
         site: Align(overlap.positions[overlap.found], roster.places[site][roster.train(site)])
         for site, overlap in overlaps.items()
     }
-    matching = {COORDINATOR: {"rows": len(candidates.table.whole), "matched": len(roster.cohort.labels)}} | {
-        site: {"rows": overlap.total, "matched": int(overlap.found.sum())} for site, overlap in overlaps.items()
-    }
+    matching = match_counts(len(candidates.table.whole), len(roster.cohort.labels), overlaps)
     return roster, found, matching, run.federation.ask(requests, Aligned)

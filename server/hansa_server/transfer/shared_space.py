@@ -12,7 +12,7 @@ from hansa_common.arrays import Array
 from hansa_common.errors import HansaError, InputError
 from hansa_common.learning.learner import Learner
 from hansa_common.learning.networks import build_predictor, default_head, seeded, weights_of
-from hansa_common.learning.objective import loss_of
+from hansa_common.learning.objective import Objective
 from hansa_common.wire.messages import Aligned, Embeddings, Encode
 from hansa_server.run import Run
 from hansa_server.transfer.roster import Roster
@@ -30,6 +30,7 @@ class SharedSpace:
             raise InputError(f"the sites' embeddings must have one length, and they are: {each}. Correct `model`.")
         self._width, self._seed = widths[self._target], seeds.derive(run.job.seed, "head")
         self._owed: dict[str, tuple[Array, Array]] = {}
+        self._objective = Objective(run.job, roster.cohort.target, run.listing)
         self.reset()
         self.kept = weights_of(self._learner.network)
 
@@ -53,7 +54,7 @@ class SharedSpace:
         self._steps += 1
         with seeded(self._seed + self._steps):
             for site, values in embeddings.items():
-                loss = loss + loss_of(self._learner.network(values), cohort.labels[rows[site]], cohort.target)
+                loss = loss + self._objective(self._learner.network(values), cohort.labels[rows[site]])
                 shared = np.flatnonzero(self._roster.places[site][batch] >= 0)
                 if site != self._target and len(shared):
                     distances = (values[: len(shared)] - embeddings[self._target][shared]).square().sum(dim=1)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 
 from hansa_common import seeds
-from hansa_common.arrays import Array, Weights, sha256_of
+from hansa_common.arrays import Array
 from hansa_common.errors import InputError, blaming
 from hansa_common.job.parties import COORDINATOR
 from hansa_common.learning.learner import batches
-from hansa_common.learning.metrics import Metrics, score, undefined
+from hansa_common.learning.metrics import score
 from hansa_common.learning.objective import as_randomised, predictions_of
 from hansa_common.listing import file_sha256
-from hansa_common.privacy.statement import statement
-from hansa_common.wire.messages import Aligned, Done, Finish, Head, Restore, Save
+from hansa_common.wire.messages import Aligned, Done, Finish, Restore, Save
 from hansa_server.federation import Traffic
 from hansa_server.history import History, Schedule
 from hansa_server.run import Run
+from hansa_server.transfer.conclusion import conclude, predictions_at
 from hansa_server.transfer.roster import Roster, align, form_roster
 from hansa_server.transfer.shared_space import SharedSpace
 from hansa_server.vertical.cohort import Candidates, read_candidates
@@ -76,14 +76,16 @@ def train(run: Run) -> dict[str, Any]:
     traffic, target = asdict(state.traffic), run.job.target or ""
     run.federation.ask(dict.fromkeys(run.sites, Finish()), Done)
     space.finish()
-    scores = {site: test_metrics(roster, site, partial(space.logits, site)) for site in run.sites}
+    tested = roster.cohort.scoresheet(
+        {site: predictions_at(roster, site, partial(space.logits, site)) for site in run.sites}
+    )
     outcome = state.trials[-1 if trial.diverged else state.best].outcome("epoch")
     return (
         outcome
-        | conclude(run, roster, candidates, space.kept, scores[target])
+        | conclude(run, roster, candidates.notices, space.kept, tested.predictions[target])
         | {
             "alignment": weights[state.best],
-            "source_metrics": {site: metrics for site, metrics in scores.items() if site != target},
+            "source_metrics": {site: tested.metrics(site) for site in run.sites if site != target},
             "matching": state.matching,
             "traffic": traffic,
         }
@@ -140,7 +142,7 @@ def _endless(rows: Array, size: int, draws: np.random.Generator) -> Iterator[Arr
 def _begin_or_resume(run: Run) -> tuple[Candidates, State, Roster, SharedSpace]:
     with blaming(COORDINATOR):
         path = run.own_file()
-        data_sha256, candidates = file_sha256(path), read_candidates(path, run.job)
+        data_sha256, candidates = file_sha256(path), read_candidates(path, run.job, run.listing)
     step = run.open_at_common_checkpoint()
     if step is None:
         roster, found, matching, aligned = align(run, candidates)
@@ -164,29 +166,3 @@ def _save(run: Run, state: State, space: SharedSpace, request: Save) -> None:
     run.folder.save_checkpoint(state.step, vars(state) | {"space": space.state()})
     run.gate.flush()
     run.monitor.finished([entry for trial in state.trials for entry in trial.entries])
-
-
-def test_metrics(roster: Roster, site: str, logits_of: Callable[[Array], Array]) -> Metrics:
-    cohort = roster.cohort
-    rows = roster.has(site, cohort.parts.test)
-    if not len(rows):
-        return undefined(cohort.target)
-    predictions, scored = predictions_of(logits_of(rows), cohort.target), cohort.scored(rows)
-    return score(predictions[np.isin(rows, scored)], cohort.truth[scored], cohort.target)
-
-
-def conclude(run: Run, roster: Roster, candidates: Candidates, head: Weights, metrics: Metrics) -> dict[str, Any]:
-    cohort, target = roster.cohort, run.job.target or ""
-    run.federation.ask({target: Head(head, cohort.target.model_dump_json())}, Done)
-    run.folder.save({"job": run.job, "target": cohort.target, "head": head})
-    sizes = cohort.parts.sizes() | {"train": len(roster.train(target))}
-    return {
-        "task": cohort.target.task,
-        "classes": cohort.target.classes,
-        "rows": {"matched": sum(sizes.values()), **sizes},
-        "metrics": metrics,
-        "baselines": {},
-        "privacy": statement(run.job),
-        "model_sha256": sha256_of(head),
-        "notices": [f"{COORDINATOR}: {notice}" for notice in candidates.notices + cohort.notices],
-    }

@@ -3,20 +3,23 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from hansa_common.arrays import Array
 from hansa_common.data import ids as identifiers
 from hansa_common.data.encoding import Encoding, fit_encoding
-from hansa_common.data.files import read_table
-from hansa_common.data.holdout import Parts, divide, splitting_columns
-from hansa_common.data.labels import Target, fit_target, label_column, label_values, labelled_rows
+from hansa_common.data.examples import reserved_columns
+from hansa_common.data.holdout import Parts, divide, groups_of
+from hansa_common.data.labels import Target, fit_target, label_values, labelled_rows
+from hansa_common.data.party import read_party
 from hansa_common.data.table import Table
 from hansa_common.errors import InputError
 from hansa_common.job.job import Job
 from hansa_common.job.parties import COORDINATOR
-from hansa_common.listing import file_name
+from hansa_common.learning.scoresheet import Scoresheet
+from hansa_common.listing import Listing, file_name
 from hansa_common.privacy.ledger import Ledger
 from hansa_server.matching import Overlap
 from hansa_server.vertical.label_privacy import randomised_labels
@@ -42,6 +45,7 @@ class Cohort:
     encoding: Encoding
     x: Array | None  # None where the coordinator has no features
     notices: list[str]
+    groups: Array
 
     def unrandomised(self) -> "Cohort":
         """For a baseline, which sends nothing anywhere."""
@@ -51,15 +55,25 @@ class Cohort:
             else self
         )
 
-    def scored(self, rows: Array) -> Array:
-        """Those of the rows whose class the model knows."""
-        return rows[self.truth[rows] >= 0] if self.target.redrawn else rows
+    def outcome(self, notices: list[str]) -> dict[str, Any]:
+        return {
+            "task": self.target.task,
+            "classes": self.target.classes,
+            "rows": {"matched": len(self.labels), **self.parts.sizes()},
+            "notices": [f"{COORDINATOR}: {notice}" for notice in notices + self.notices],
+        }
+
+    def scoresheet(self, predictions: dict[str, Array]) -> Scoresheet:
+        """Of predictions for the test rows."""
+        return Scoresheet(self.target, self.truth[self.parts.test], self.groups[self.parts.test], predictions)
 
 
-def read_candidates(path: Path, job: Job) -> Candidates:
-    party = job.party(COORDINATOR)
-    table = read_table(path, party, [*party.id_columns, job.label])
-    ids = identifiers.unique_ids(table, party).to_numpy(object)
+def read_candidates(path: Path, job: Job, listing: Listing) -> Candidates:
+    return candidates_in(read_party(path, job, COORDINATOR, listing), job)
+
+
+def candidates_in(table: Table, job: Job) -> Candidates:
+    ids = identifiers.unique_ids(table, job.party(COORDINATOR)).to_numpy(object)
     labelled = labelled_rows(table, job)
     usable = labelled[ids[labelled] != ""]
     if not len(usable):
@@ -107,8 +121,7 @@ def form_cohort(table: Table, job: Job, ledger: Ledger, parts: Parts | None = No
     else:
         target = fit_target(table, parts.train, job)
         labels = truth = label_values(table, job, target)
-    ids = identifiers.id_columns(table, job.party(COORDINATOR))
-    reserved = [*ids, label_column(table, job), *splitting_columns(job)]
+    reserved = reserved_columns(table, job, COORDINATOR)
     encoding, notices = Encoding(), list[str]()
     if job.kind == "vertical":
         encoding, notices = fit_encoding(
@@ -117,4 +130,4 @@ def form_cohort(table: Table, job: Job, ledger: Ledger, parts: Parts | None = No
     x = None if encoding.is_empty else encoding.apply(table)
     if target.redrawn and (unknown := int((truth < 0).sum())):
         notices.append(f"{unknown:,} rows are of classes too rare to show through the noise. List all `classes`.")
-    return Cohort(parts, target, labels, truth, encoding, x, notices)
+    return Cohort(parts, target, labels, truth, encoding, x, notices, groups_of(table, job))

@@ -9,8 +9,9 @@ import numpy as np
 from hansa_common import seeds
 from hansa_common.arrays import Array
 from hansa_common.job.job import Job
+from hansa_common.job.parties import COORDINATOR
 from hansa_common.learning.learner import batches
-from hansa_common.learning.metrics import Metrics, score, undefined
+from hansa_common.learning.metrics import score
 from hansa_common.learning.objective import as_randomised, calibrating_offset, predictions_of
 from hansa_server.history import History, Schedule
 from hansa_server.monitor import Monitor
@@ -71,13 +72,8 @@ def train_epochs(
 def calibrate(network: SplitNetwork, cohort: Cohort) -> Array:
     """Minibatches leave the mean prediction wandering about the true rate. This offset puts it back."""
     rows = np.concatenate([cohort.parts.train, cohort.parts.validation])
-    return calibrating_offset(network.logits(rows), cohort.labels[rows], cohort.target)
-
-
-def test_metrics(network: SplitNetwork, offset: Array, cohort: Cohort) -> Metrics:
-    rows, scored = cohort.parts.test, cohort.scored(cohort.parts.test)
-    if not len(rows):
-        return undefined(cohort.target)
-    # Every test row is asked for, so that the request says nothing of a label.
-    predictions = predictions_of(network.logits(rows) + offset, cohort.target)
-    return score(predictions[np.isin(rows, scored)], cohort.truth[scored], cohort.target)
+    logits = network.logits(rows)
+    # A user's loss may weight the classes on purpose.
+    offset = calibrating_offset(logits, cohort.labels[rows], cohort.target) * (network.job.train.loss is None)
+    network.transcript.note("logits", rows, {COORDINATOR: logits + offset})
+    return offset

@@ -7,45 +7,44 @@ import pandas as pd
 
 from hansa_common.arrays import Array
 from hansa_common.data import ids as identifiers
-from hansa_common.data.files import read_table
-from hansa_common.data.predictions import write_predictions
+from hansa_common.data.party import read_input
+from hansa_common.data.predictions import Predicted
 from hansa_common.errors import InputError, blaming
 from hansa_common.job.parties import COORDINATOR
+from hansa_common.job.question import Question
 from hansa_common.learning.objective import predictions_of
+from hansa_common.learning.scoresheet import FEDERATED
 from hansa_common.wire.messages import Align, Aligned, Opened
 from hansa_server.federation import Federation
 from hansa_server.matching import match
-from hansa_server.requests import PredictionRequest
 from hansa_server.run import Run
 from hansa_server.store import Store
 from hansa_server.vertical.model import SplitModel
 
 
-def predict(run: Run, store: Store, request_json: str) -> dict[str, Any]:
-    request = PredictionRequest.model_validate_json(request_json)
+def predict(run: Run, store: Store, request: str) -> dict[str, Any]:
+    question = Question.model_validate_json(request)
     with blaming(COORDINATOR):
-        trained = store.folder(request.model)
+        trained = store.folder(question.model)
         model = SplitModel.from_state(trained.load())
-        if request.fallback and not trained.has("fallback"):
+        if question.fallback and not trained.has("fallback"):
             raise InputError("--fallback needs a run with baselines, in which the coordinator had features of its own.")
         party = model.job.party(COORDINATOR)
-        table = read_table(request.input_in(run.folder), party, party.id_columns)
+        table = read_input(question.input_in(run.folder), party, model.encoding, run.listing, party.id_columns)
         ids = identifiers.read_ids(table, party)
         x = None if model.encoding.is_empty else model.encoding.apply(table)
+        predicted = Predicted.blank(table, model.job, party, model.encoding, model.target, question)
 
-    known = _align(run, request.model, ids)
+    known = _align(run, question.model, ids)
     shape = (len(table),) if model.target.task == "regression" else (len(table), len(model.target.classes))
-    predictions = np.full(shape, np.nan)
+    predicted.models[FEDERATED] = np.full(shape, np.nan)
     if len(known):
-        predictions[known] = _predictions(model, x, known, run, run.federation)
-    unknown = np.setdiff1d(np.arange(len(table)), known)
-    extra = {}
-    if request.fallback:
-        predictions[unknown] = _predictions(SplitModel.from_state(trained.load("fallback")), x, unknown, run, None)
-        extra["fallback"] = np.where(np.isin(np.arange(len(table)), unknown), "true", "false")
-    shown = identifiers.shown_ids(table, party)
-    write_predictions(request.output_in(run.folder), shown, predictions, model.target, request.threshold, extra)
-    return {"status": "finished", "rows": len(table), "unmatched": len(unknown)}
+        predicted.models[FEDERATED][known] = _predictions(model, x, known, run, run.federation)
+    if (question.fallback or question.evaluating) and trained.has("fallback"):
+        alone = SplitModel.from_state(trained.load("fallback"))
+        predicted.models[COORDINATOR] = _predictions(alone, x, np.arange(len(table)), run, None)
+    predicted.save(run.folder)
+    return {"status": "finished"}
 
 
 def _align(run: Run, model: str, ids: pd.Series) -> Array:

@@ -13,28 +13,29 @@ from hansa_common.arrays import Array
 from hansa_common.errors import blaming
 from hansa_common.job.parties import COORDINATOR
 from hansa_common.learning.encoder import Encoder
-from hansa_common.learning.objective import predictions_of, residuals
+from hansa_common.learning.objective import residuals
 from hansa_common.wire.messages import Embeddings, Encode, Masked, Opened
 from hansa_server.federation import Traffic
 from hansa_server.history import History
 from hansa_server.run import Run
 from hansa_server.vertical import baselines
 from hansa_server.vertical.cohort import Cohort, read_candidates
+from hansa_server.vertical.conclusion import conclude
 from hansa_server.vertical.epochs import train_epochs
 from hansa_server.vertical.released import as_encoders, fetch_released
 from hansa_server.vertical.split_network import SplitNetwork, returned
-from hansa_server.vertical.training import align, conclude
+from hansa_server.vertical.training import align
 from hansa_server.vertical.transcript import Transcript
 
 
 def train(run: Run) -> dict[str, Any]:
     with blaming(COORDINATOR):
-        candidates = read_candidates(run.own_file(), run.job)
+        candidates = read_candidates(run.own_file(), run.job, run.listing)
     run.federation.ask(run.openings(), Opened)
     cohort, _, matching, _ = align(run, candidates)
     run.federation.traffic = traffic = Traffic()
 
-    rows, transcript = cohort.parts.train, Transcript(run.records_transcript)
+    rows, transcript = cohort.parts.train, Transcript(run.simulated)
     gradients = returned(own_gradients(run, cohort), run.job, batch=1)
     run.monitor.working("sites fit their encoders")
     run.federation.ask(
@@ -63,7 +64,8 @@ def own_gradients(run: Run, cohort: Cohort) -> Array:
     if cohort.x is None:
         predictions = baselines.constant_guess(cohort, len(rows))
     else:
-        model, _ = baselines.train_alone({COORDINATOR: cohort.x}, cohort, run.job, run.listing, run.monitor)
-        predictions = predictions_of(model.network(cohort.x, run.listing, None).logits(rows) + model.offset, target)
+        predictions = baselines.train_alone({COORDINATOR: cohort.x}, cohort, run.job, run.listing, run.monitor).predict(
+            rows
+        )
     errors = residuals(predictions, cohort.labels[rows], target)
     return np.asarray(errors / max(np.sqrt(np.mean(np.square(errors).sum(axis=1))), 1e-9), np.float32)

@@ -21,7 +21,7 @@ from hansa_common.learning.networks import (
     seeded,
     weights_of,
 )
-from hansa_common.learning.objective import loss_of
+from hansa_common.learning.objective import Objective
 from hansa_common.listing import Listing
 from hansa_common.privacy.mechanisms import Laplace
 from hansa_common.wire.messages import Embeddings, Encode
@@ -67,18 +67,18 @@ class SplitNetwork:
         head = job.head or default_head([job.party(name).model for name in self.widths])
         self.head = build_predictor(head, (self._head_width(),), target.outputs, listing, self._seed)
         self._learner = Learner(self.head, job.train, averaging=job.stops_early)
-        self._kept = weights_of(self.head)
+        self._kept, self._objective = weights_of(self.head), Objective(job, target, listing)
         self._steps = 0
         self.transcript = Transcript()
         self._owed: tuple[Array | None, dict[str, Array]] = (None, {})
 
     def step(self, rows: Array, labels: Array) -> None:
         """One round trip: the last step's gradients go out, and this step's embeddings come back."""
-        combined = torch.from_numpy(self._exchange(rows, training=True)).requires_grad_()
+        combined = torch.from_numpy(self._combine(self._exchange(rows, training=True))).requires_grad_()
         self._learner.start_training()
         self._steps += 1
         with seeded(self._seed + self._steps):
-            loss = loss_of(self.head(combined), labels, self.target)
+            loss = self._objective(self.head(combined), labels)
         if not math.isfinite(loss.item()):
             raise Diverged
         loss.backward()
@@ -94,9 +94,18 @@ class SplitNetwork:
         self._exchange(None, training=False)
 
     def logits(self, rows: Array) -> Array:
+        return self.logits_without(rows, {"": []})[""]
+
+    def logits_without(self, rows: Array, absent: Mapping[str, list[str]]) -> dict[str, Array]:
+        """For each set of parties, logits with their embeddings replaced by their mean. Each row is asked once."""
         step = max(1, _EMBEDDING_VALUES_AT_ONCE // max(self.widths.values()))
-        pieces = np.split(rows, range(step, len(rows), step))
-        return np.concatenate([self._learner.infer(self._exchange(piece, training=False)) for piece in pieces])
+        found: dict[str, list[Array]] = {name: [np.zeros((0, self.target.outputs), np.float32)] for name in absent}
+        for start in range(0, len(rows), step):
+            parts = self._exchange(rows[start : start + step], training=False)
+            for name, parties in absent.items():
+                means = {party: np.full_like(parts[party], parts[party].mean(axis=0)) for party in parties}
+                found[name].append(self._learner.infer(self._combine(parts | means)))
+        return {name: np.concatenate(pieces) for name, pieces in found.items()}
 
     def keep(self) -> None:
         self._kept = self._learner.weights()
@@ -120,7 +129,7 @@ class SplitNetwork:
         for name, encoder in self.local.items():
             encoder.restore(state["encoders"][name])
 
-    def _exchange(self, rows: Array | None, *, training: bool) -> Array:
+    def _exchange(self, rows: Array | None, *, training: bool) -> dict[str, Array]:
         (owed_rows, gradients), self._owed = self._owed, (None, {})
         steps = self.job.train.local_steps
         requests = {name: Encode(owed_rows, gradients.get(name), steps, rows, training) for name in self.widths}
@@ -134,20 +143,20 @@ class SplitNetwork:
         elif self._federation:
             embeddings |= {site: reply.values for site, reply in self._federation.ask(requests, Embeddings).items()}
         if rows is None:
-            return np.empty(0)
-        parts = []
+            return {}
+        parts = {}
         for name, width in self.widths.items():
             values = embeddings[name]
             if values is None or values.shape != (len(rows), width) or values.dtype != np.float32:
                 raise HansaError(f"{name}: its embeddings arrived in the wrong shape.")
-            parts.append(values)
-        if self.transcript.recording and not training:
-            self.transcript.note(
-                "embeddings",
-                rows,
-                {name: part for name, part in zip(self.widths, parts, strict=True) if name in self.remote},
-            )
-        return sum(parts[1:], parts[0]) if self.job.sums_embeddings else np.concatenate(parts, axis=1)
+            parts[name] = values
+        if not training:
+            self.transcript.note("embeddings", rows, {site: parts[site] for site in self.remote})
+        return parts
+
+    def _combine(self, parts: Mapping[str, Array]) -> Array:
+        first, *others = parts.values()
+        return sum(others, first) if self.job.sums_embeddings else np.concatenate([first, *others], axis=1)
 
     def _divide(self, gradients: Array) -> dict[str, Array]:
         if self.job.sums_embeddings:

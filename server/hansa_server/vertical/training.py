@@ -4,26 +4,20 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import numpy as np
-
 from hansa_common.arrays import Array
 from hansa_common.errors import InputError, blaming
 from hansa_common.job.parties import COORDINATOR
 from hansa_common.learning.encoder import Encoder
-from hansa_common.learning.objective import calibrating_offset, predictions_of
 from hansa_common.listing import file_sha256
-from hansa_common.privacy.statement import statement
 from hansa_common.wire.messages import Align, Aligned, Done, Finish, Restore, Save
 from hansa_server.federation import Traffic
 from hansa_server.history import History
-from hansa_server.matching import match
+from hansa_server.matching import match, match_counts
 from hansa_server.run import Run
-from hansa_server.vertical import baselines
 from hansa_server.vertical.cohort import Candidates, Cohort, form_cohort, read_candidates, shared_rows
-from hansa_server.vertical.epochs import test_metrics, train_epochs
-from hansa_server.vertical.model import SplitModel
+from hansa_server.vertical.conclusion import conclude
+from hansa_server.vertical.epochs import train_epochs
 from hansa_server.vertical.split_network import SplitNetwork
-from hansa_server.vertical.transcript import ROWS
 
 
 @dataclass
@@ -40,7 +34,7 @@ class State:
 def train(run: Run) -> dict[str, Any]:
     with blaming(COORDINATOR):
         path = run.own_file()
-        data_sha256, candidates = file_sha256(path), read_candidates(path, run.job)
+        data_sha256, candidates = file_sha256(path), read_candidates(path, run.job, run.listing)
     step = run.open_at_common_checkpoint()
     state, cohort, network = (
         _resume(run, candidates, data_sha256, step) if step is not None else _begin(run, candidates, data_sha256)
@@ -65,9 +59,7 @@ def align(run: Run, candidates: Candidates) -> tuple[Cohort, Array, dict[str, di
     with blaming(COORDINATOR):
         cohort = form_cohort(candidates.table.take(matched), run.job, run.gate.ledger)
     requests = {site: Align(overlap.positions[matched], cohort.parts.train) for site, overlap in overlaps.items()}
-    matching = {COORDINATOR: {"rows": len(candidates.table.whole), "matched": len(matched)}} | {
-        site: {"rows": overlap.total, "matched": int(overlap.found.sum())} for site, overlap in overlaps.items()
-    }
+    matching = match_counts(len(candidates.table.whole), len(matched), overlaps)
     return cohort, matched, matching, run.federation.ask(requests, Aligned)
 
 
@@ -99,7 +91,7 @@ def _network(run: Run, cohort: Cohort, aligned: Mapping[str, Aligned]) -> SplitN
         local = {} if cohort.x is None else {COORDINATOR: Encoder(cohort.x, run.job, COORDINATOR, run.listing)}
         widths = {site: reply.width for site, reply in aligned.items()}
         network = SplitNetwork(run.job, cohort.target, run.listing, local, widths, run.federation)
-    network.transcript.recording = run.records_transcript
+    network.transcript.recording = run.simulated
     return network
 
 
@@ -110,39 +102,3 @@ def _save(run: Run, state: State, cohort: Cohort, network: SplitNetwork, keep: b
     run.folder.save_checkpoint(step, vars(state) | {"network": network.state(), "transcript": seen})
     run.gate.flush()
     run.monitor.finished(state.history.entries)
-
-
-def conclude(run: Run, cohort: Cohort, network: SplitNetwork, history: History, notices: list[str]) -> dict[str, Any]:
-    run.monitor.working("testing")
-    network.finish()
-    rows = np.concatenate([cohort.parts.train, cohort.parts.validation])
-    logits = network.logits(rows)
-    offset = calibrating_offset(logits, cohort.labels[rows], cohort.target)
-    model, metrics = SplitModel.of(network, cohort.encoding, offset), test_metrics(network, offset, cohort)
-    run.folder.save(vars(model))
-    if run.records_transcript:
-        predictions = predictions_of(logits + offset, cohort.target)
-        by_row = np.zeros((len(cohort.labels), *predictions.shape[1:]))
-        by_row[rows] = predictions
-        known = {"labels": cohort.labels[:ROWS], "truth": cohort.truth[:ROWS], "predictions": by_row[:ROWS]}
-        label = {"classes": len(cohort.target.classes), "redrawn": cohort.target.redrawn}
-        run.folder.save(network.transcript.state(len(by_row)) | known | label, "transcript")
-    return {
-        **history.outcome("epoch"),
-        "task": cohort.target.task,
-        "classes": cohort.target.classes,
-        "rows": {"matched": len(cohort.labels), **cohort.parts.sizes()},
-        "metrics": metrics,
-        "baselines": _coordinator_alone(run, cohort.unrandomised()) if run.job.baselines else {},
-        "privacy": statement(run.job),
-        "model_sha256": model.sha256(),
-        "notices": [f"{COORDINATOR}: {notice}" for notice in notices + cohort.notices],
-    }
-
-
-def _coordinator_alone(run: Run, cohort: Cohort) -> dict[str, Any]:
-    if cohort.x is None:
-        return {COORDINATOR: baselines.guess_without_features(cohort)}
-    model, metrics = baselines.train_alone({COORDINATOR: cohort.x}, cohort, run.job, run.listing, run.monitor)
-    run.folder.save(vars(model), "fallback")
-    return {COORDINATOR: metrics}

@@ -12,7 +12,8 @@ ROWS = 20_000
 class Transcript:
     def __init__(self, recording: bool = False) -> None:
         self.recording = recording
-        self.seen: dict[str, dict[str, Array]] = {"gradients": {}, "embeddings": {}}  # NaN where a row had none
+        # NaN where a row had none.
+        self.seen: dict[str, dict[str, Array]] = {"gradients": {}, "embeddings": {}, "logits": {}}
 
     def note(self, what: str, rows: Array, by_site: Mapping[str, Array]) -> None:
         if self.recording:

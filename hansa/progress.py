@@ -4,10 +4,13 @@ import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
+from hansa.coordinator import Result
+from hansa.tensorboard import Board
 from hansa.terminal import cell, console
 from hansa_common.errors import listed
 from hansa_server.store import RunRecord
@@ -17,8 +20,8 @@ _QUIET_SECONDS = 10
 
 
 class Display:
-    def __init__(self, bar: Progress) -> None:
-        self._bar = bar
+    def __init__(self, bar: Progress, board: Board | None) -> None:
+        self._bar, self._board = bar, board
         self._task = bar.add_task("starting", total=None, left="")
         self._shown: tuple[str, int] = ("", 0)
         self._shown_at = time.monotonic()
@@ -27,7 +30,13 @@ class Display:
         self._bar.console.print(text)
         self._bar.update(self._task, description="", left="")
 
+    def finish(self, result: Result) -> None:
+        if self._board:
+            self._board.finish(result)
+
     def watch(self, record: RunRecord) -> None:
+        if self._board:
+            self._board.watch(record)
         activity = json.loads(record.activity)
         phase, left = activity.get("phase", record.status), _time_left(activity)
         waiting = f", waiting for {listed(activity['waiting_for'], 3)}" if activity.get("waiting_for") else ""
@@ -36,7 +45,7 @@ class Display:
         )
         quiet = not self._bar.console.is_terminal and time.monotonic() - self._shown_at > _QUIET_SECONDS
         if (phase, record.progress) != self._shown or quiet:
-            latest = activity.get("latest", {}) if record.progress != self._shown[1] else {}
+            latest = (activity.get("recent") or [{}])[-1] if record.progress != self._shown[1] else {}
             scores = ", ".join(f"{name} {cell(latest[name])}" for name in _HEADLINE if latest.get(name) is not None)
             unit = "round" if json.loads(record.job)["kind"] == "horizontal" else "epoch"
             words = [f"{unit} {record.progress}: {scores}" if scores else phase + waiting, left]
@@ -53,7 +62,7 @@ def _time_left(activity: dict[str, Any]) -> str:
 
 
 @contextmanager
-def showing_progress() -> Iterator[Display]:
+def showing_progress(tensorboard: Path | None = None) -> Iterator[Display]:
     errors = console(stderr=True)
     columns = (
         SpinnerColumn(),
@@ -64,4 +73,4 @@ def showing_progress() -> Iterator[Display]:
     with Progress(
         *columns, console=errors, transient=True, disable=not errors.is_terminal, refresh_per_second=4
     ) as bar:
-        yield Display(bar)
+        yield Display(bar, Board(tensorboard) if tensorboard else None)

@@ -1,0 +1,96 @@
+"""A party's file, read as its job says."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hansa_common.data.columns import type_of
+from hansa_common.data.encoding import Encoding
+from hansa_common.data.files import read_table
+from hansa_common.data.grid import column_key
+from hansa_common.data.parquet import texts_of
+from hansa_common.data.table import Table
+from hansa_common.errors import InputError
+from hansa_common.job.job import Job
+from hansa_common.job.parties import COORDINATOR, Images, Party
+from hansa_common.listing import Listing
+
+_TOTAL = re.compile(r"(grand )?(totals?|totale|totaal|sum|summe|gesamt(ergebnis|summe)?):?", re.IGNORECASE)
+_ROLE = "a function from a DataFrame to a DataFrame, or from an array to an array, with the same rows"
+
+
+def read_party(
+    path: Path, job: Job, name: str, listing: Listing, visible: Collection[str] | None = None, *, guarded: bool = False
+) -> Table:
+    """Only the `visible` columns are there at all. In a `guarded` table, no cell's value can raise an error."""
+    party, horizontal = job.party(name), job.kind == "horizontal"
+    guarded |= job.guarantees_privacy and name != COORDINATOR
+    expected = party.id_columns * (not horizontal) + [job.label] * (horizontal or name == COORDINATOR)
+    # The job's names help to find the header, and so could make one of a row of data.
+    table = read_table(path, party, [] if guarded or visible is not None else expected)
+    table = replace(table, cellwise=True) if guarded else without_total(table)
+    if visible is not None:
+        keys = {column_key(name) for name in visible}
+        if table.x is not None and "x" not in keys:
+            raise InputError("its policy refuses this: it does not list the array x under `columns`.")
+        reading = party.model_copy(update={"drop": [name for name in party.drop or [] if column_key(name) in keys]})
+        table = replace(table, cells=table.cells[[name for name in table.cells if name in keys]], reading=reading)
+    return _transformed(table, party, listing)
+
+
+def read_input(path: Path, party: Party, encoding: Encoding, listing: Listing, ids: Collection[str] = ()) -> Table:
+    """New rows for a finished model. Images take the size that it was trained on."""
+    shape = encoding.shape or []
+    if len(shape) > 1 and not party.own_code:
+        size = shape[:2] if len(shape) == 3 and shape[2] <= 4 < shape[0] else shape[-2:]
+        party = party.model_copy(update={"images": Images(size=(size[0], size[1]), colour=len(shape) == 3)})
+    table = read_table(path, party, [*ids, *(column.name for column in encoding.columns)])
+    return _transformed(without_total(table), party, listing)
+
+
+def without_total(table: Table) -> Table:
+    """A last row that begins with a word such as "Total", which its column has nowhere else, sums the others."""
+    cells = table.cells
+    filled = cells.iloc[-1][cells.iloc[-1] != ""] if table.x is None and len(cells) > 2 else pd.Series()
+    if len(filled) and _TOTAL.fullmatch(filled.iloc[0]) and (cells[filled.index[0]] == filled.iloc[0]).sum() == 1:
+        return replace(table, cells=cells.iloc[:-1])
+    return table
+
+
+def _transformed(table: Table, party: Party, listing: Listing) -> Table:
+    for name in party.own_code:
+        given: Any = _typed(table, party) if table.x is None else table.x
+        made = listing.function(name, _ROLE)(given.copy())
+        if not isinstance(made, type(given)) or len(made) != len(given):
+            raise InputError(f'the factory "{name}" must return {_ROLE}.')
+        if table.x is not None:
+            table = replace(table, x=made)
+            continue
+        if not made.index.equals(given.index):
+            raise InputError(f'the factory "{name}" changed the index or the order of the rows. Keep both.')
+        # What it left alone keeps its spelling, which matters in a label.
+        cells = {
+            column_key(str(key)): table.cells[key] if key in given and values.equals(given[key]) else texts_of(values)
+            for key, values in made.items()
+        }
+        table = replace(table, cells=pd.DataFrame(cells, given.index))
+    return table
+
+
+def _typed(table: Table, party: Party) -> pd.DataFrame:
+    declared = {column_key(name): spec.type for name, spec in (party.columns or {}).items()}
+    declared |= dict.fromkeys(map(column_key, [*party.id_columns, *(party.drop or [])]), "category")
+    columns = {}
+    for name, cells in table.cells.items():
+        kind = declared.get(name) or type_of(table, name)
+        if kind == "category":
+            columns[name] = cells.mask(cells == "")
+        else:
+            read = pd.to_datetime(table.days(name), unit="D") if kind == "date" else table.numbers(name)
+            columns[name] = pd.Series(np.asarray(read), cells.index)
+    return pd.DataFrame(columns)

@@ -1,0 +1,31 @@
+"""The job file's JSON Schema, for editors. They type YAML's values, where hansa reads each as text."""
+
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+from hansa_common.job.job import Job
+
+
+class _AsWritten(GenerateJsonSchema):
+    def str_schema(self, schema: core_schema.StringSchema) -> JsonSchemaValue:
+        return super().str_schema(schema) | {"type": ["string", "number", "boolean"]}
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        full, short = super().model_schema(schema), schema["cls"].SHORT_FORM
+        return {"anyOf": [full, short]} if short else full
+
+    def tagged_union_schema(self, schema: core_schema.TaggedUnionSchema) -> JsonSchemaValue:
+        return {"anyOf": super().tagged_union_schema(schema)["oneOf"]}
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        found = super().default_schema(schema)
+        return {key: value for key, value in found.items() if key != "default" or not isinstance(value, dict | None)}
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def job_schema() -> JsonSchemaValue:
+    return {"$schema": _AsWritten.schema_dialect} | Job.model_json_schema(schema_generator=_AsWritten)

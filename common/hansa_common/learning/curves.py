@@ -1,0 +1,41 @@
+"""What a report plots of one model. Each is a summary, so that a report holds no single row."""
+
+from typing import Any
+
+import numpy as np
+
+from hansa_common.arrays import Array
+from hansa_common.data.labels import Target
+from hansa_common.learning.metrics import Tally, bin_centres
+
+_GROUPS = 10
+_RESIDUAL_BINS = 30
+
+
+def curves_of(binned: Tally, target: Target) -> dict[str, Any]:
+    if not target.classes or not binned.rows:
+        return {}
+    confusion = binned.confusion.round().astype(int).tolist()
+    return {"roc": binned.roc(), "confusion": confusion, "calibration": _calibration(binned, target)}
+
+
+def _calibration(binned: Tally, target: Target) -> list[list[float]]:
+    """Predicted and observed rates. Two classes get groups of equal size, since one is often rare."""
+    cases, scores = binned.histogram.sum(axis=0), bin_centres(binned.histogram.shape[1])
+    rank = (np.cumsum(cases) - cases / 2) / max(cases.sum(), 1) if target.outputs == 1 else scores
+    group = np.minimum(rank * _GROUPS, _GROUPS - 1).astype(int)
+    sizes, predicted, observed = (np.bincount(group, values) for values in (cases, cases * scores, binned.histogram[1]))
+    return [(values[sizes >= 1] / sizes[sizes >= 1]).round(4).tolist() for values in (predicted, observed)]
+
+
+def residuals_of(predictions: Array, truth: Array) -> dict[str, Any]:
+    """Observed less predicted: a histogram, and the 10th, 50th and 90th percentiles along the predictions."""
+    errors = truth - predictions
+    counts, edges = np.histogram(errors, _RESIDUAL_BINS)
+    groups = np.array_split(np.argsort(predictions), min(_GROUPS, max(len(errors) // 5, 1)))
+    return {
+        "counts": counts.tolist(),
+        "edges": edges.tolist(),
+        "predicted": [float(predictions[rows].mean()) for rows in groups],
+        "percentiles": np.array([np.percentile(errors[rows], [10, 50, 90]) for rows in groups]).T.tolist(),
+    }

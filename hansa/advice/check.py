@@ -1,0 +1,139 @@
+"""`hansa check`: all that can be found in a job and its files without training."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from hansa.advice import leaks
+from hansa.simulation.materials import gather
+from hansa.simulation.vertical_baselines import places_in
+from hansa.simulation.workspace import find_code_in
+from hansa_client.survey import Surveyor
+from hansa_common.arrays import Array
+from hansa_common.data.columns import feature_names
+from hansa_common.data.encoding import fit_encoding
+from hansa_common.data.examples import reserved_columns, with_labels
+from hansa_common.data.holdout import divide
+from hansa_common.data.labels import Target, fit_target, label_values
+from hansa_common.data.party import read_party
+from hansa_common.data.table import Table
+from hansa_common.errors import InputError, blaming
+from hansa_common.job.job import Job
+from hansa_common.job.parties import COORDINATOR
+from hansa_common.learning.encoder import Encoder
+from hansa_common.listing import Listing
+from hansa_common.rehearsal import rehearse
+from hansa_server.horizontal.agreement import agreed_layout
+from hansa_server.matching import Overlap
+from hansa_server.vertical.cohort import candidates_in, shared_rows
+from hansa_server.vertical.split_network import SplitNetwork
+
+_SITES_WEIGHED = 5
+
+
+@dataclass
+class Findings:
+    facts: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    strengths: dict[tuple[str, str], tuple[float, str]] = field(default_factory=dict)
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.errors.append(str(error))
+
+
+def check(written: Job, base: Path, datasets: Path | None) -> Findings:
+    found, tables = Findings(), {}
+    find_code_in(base.absolute())
+    with tempfile.TemporaryDirectory() as work:
+        materials = gather(written, base, datasets, Path(work))
+        job, listing = materials.job, Listing(factories=materials.job.factories)
+        for party, path in materials.files.items():
+            with found.collecting(), blaming(party):
+                table = read_party(path, job, party, listing)
+                found.facts += [f"{party}: {notice}" for notice in rehearse(table, job, party, listing)]
+                tables[party] = table
+    if not found.errors:
+        with found.collecting():
+            (_same_columns if job.kind == "horizontal" else _same_people)(found, tables, job, listing)
+    ranked = sorted(found.strengths.items(), key=lambda item: -item[1][0])
+    for place, ((party, column), (strength, measure)) in enumerate(ranked):
+        alone = f'{party}: column "{column}" alone predicts the label with {measure} {strength:.2f}'
+        if strength >= leaks.SUSPECT:
+            found.warnings.append(f"{alone}, so it may give the label away. If it leaks the outcome, `drop` it.")
+        elif not place:
+            found.facts.append(f"{alone}, more than any other. Make sure that it is known before the outcome.")
+    return found
+
+
+def _same_people(found: Findings, tables: dict[str, Table], job: Job, listing: Listing) -> None:
+    with blaming(COORDINATOR):
+        candidates = candidates_in(tables[COORDINATOR], job)
+    places = {site: places_in(tables[site], job.party(site), candidates.ids) for site in sorted(job.sites)}
+    overlaps = {site: Overlap(own, len(tables[site])) for site, own in places.items()}
+    for site, overlap in overlaps.items():
+        matched = int(overlap.found.sum())
+        line = f"{site}: {matched:,} of its {overlap.total:,} ids match the coordinator's {len(candidates.ids):,}."
+        few = job.kind == "vertical" and 0 < 2 * matched < min(overlap.total, len(candidates.ids))
+        (found.warnings if few else found.facts).append(line + " Are they spelt alike? See `id_format`." * few)
+    needed = (
+        [{site: overlaps[site] for site in (source, job.target)} for source in overlaps] if job.target else [overlaps]
+    )
+    rows = next(shared_rows(candidates, some, job) for some in needed)
+    with blaming(COORDINATOR):
+        labelled = candidates.table.take(rows)
+        train = divide(labelled, job, COORDINATOR).train
+        target = fit_target(labelled, train, job)
+        labels = label_values(labelled, job, target)[train]
+    found.facts.append(_about(target, job))
+    joined = {site: tables[site].take(own[rows[train]]) for site, own in places.items() if (own[rows] >= 0).all()}
+    encoders = {}
+    for party, table in (joined | ({} if job.target else {COORDINATOR: labelled.take(train)})).items():
+        with blaming(party):
+            _weigh(found, party, table, labels, target, job)
+            if not job.target and not job.privacy:
+                encoding, _ = fit_encoding(table, reserved_columns(table, job, party))
+                if not encoding.is_empty:
+                    encoders[party] = Encoder(encoding.apply(table.take(np.arange(2))), job, party, listing)
+    if encoders:
+        SplitNetwork(job, target, listing, encoders)
+
+
+def _same_columns(found: Findings, tables: dict[str, Table], job: Job, listing: Listing) -> None:
+    labelled = {party: with_labels(table, job)[0] for party, table in tables.items()}
+    parts = {site: divide(labelled[site], job, site) for site in sorted(job.sites)}
+    if job.privacy:  # its encoding comes from noisy counts, which only a run can draw
+        labelled = {party: replace(table, cellwise=False) for party, table in labelled.items()}
+    with suppress(InputError) if job.privacy else nullcontext():
+        agreed_layout({site: Surveyor(labelled[site], own, job, site).outline() for site, own in parts.items()}, job)
+    found.facts.append(f"{len(parts):,} sites have {sum(len(own.train) for own in parts.values()):,} rows to train on.")
+    for site in sorted(parts, key=lambda site: -len(parts[site].train))[:_SITES_WEIGHED]:
+        table = labelled[site].take(parts[site].train)
+        with suppress(InputError):  # a site may have one class
+            target = fit_target(table, np.arange(len(table)), job)
+            _weigh(found, site, table, label_values(table, job, target), target, job)
+    if COORDINATOR in labelled:
+        first = labelled[min(parts)]
+        with blaming(COORDINATOR):
+            fit_encoding(first, reserved_columns(first, job, min(parts)))[0].apply(labelled[COORDINATOR])
+
+
+def _weigh(found: Findings, party: str, table: Table, labels: Array, target: Target, job: Job) -> None:
+    names = [] if table.x is not None else feature_names(table, reserved_columns(table, job, party))
+    for column, strength in leaks.strengths(table, names, labels, target).items():
+        found.strengths[party, column] = strength, leaks.measure_of(target)[1]
+
+
+def _about(target: Target, job: Job) -> str:
+    if not target.classes:
+        return f'The label "{job.label}" is a number.'
+    positive = f', of which "{target.classes[1]}" is the positive one' * (target.outputs == 1)
+    return f'The label "{job.label}" has {len(target.classes)} classes{positive}.'

@@ -1,0 +1,57 @@
+"""How each column of a file will be read, and a draft of `columns` that says so."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hansa_common.arrays import Array
+from hansa_common.data.columns import common_levels, declarations, type_of, why_useless
+from hansa_common.data.table import Table
+from hansa_common.errors import InputError, listed
+
+
+@dataclass(frozen=True)
+class Description:
+    name: str
+    read_as: str  # a type, "left out" or "refused"
+    missing: int
+    detail: str
+    draft: dict[str, Any] | None = None
+
+
+def describe(table: Table) -> list[Description]:
+    return [_describe(table, name) for name in table.cells]
+
+
+def _describe(table: Table, name: str) -> Description:
+    declared = declarations(table).get(name)
+    kind = declared.type if declared else type_of(table, name)
+    missing = int(((table.levels(name) == "") if kind == "category" else table.absent(name)).sum())
+    if kind is None or (reason := "" if declared else why_useless(table, name, kind)):
+        return Description(name, "left out", missing, reason if kind else "it is empty")
+    if kind == "category":
+        levels, distinct = common_levels(table, name, 2), table.levels(name).nunique()
+        shown = listed((level or "(missing)" for level in levels), 6)
+        return Description(name, kind, missing, f"{distinct:,} levels: {shown}", {"levels": levels} if levels else None)
+    try:
+        values = table.days(name) if kind == "date" else table.numbers(name)
+    except InputError as error:
+        return Description(name, "refused", missing, str(error))
+    if np.isnan(values).all():
+        return Description(name, kind, missing, "")
+    if kind == "date":
+        first, last = (np.datetime64(math.floor(day), "D").item() for day in (np.nanmin(values), np.nanmax(values)))
+        years = [f"{first.year}-01-01", f"{last.year}-12-31"]
+        return Description(name, kind, missing, f"{first} to {last}", {"type": kind, "range": years})
+    detail = f"{np.nanmin(values):,.10g} to {np.nanmax(values):,.10g}"
+    return Description(name, kind, missing, detail, {"range": _round_ends(values)})
+
+
+def _round_ends(values: Array) -> list[float]:
+    """Outwards, so that neither end is one person's value."""
+    low, high = float(np.nanmin(values)), float(np.nanmax(values))
+    step = 10.0 ** math.floor(math.log10(high - low or 1))
+    ends = math.floor(low / step) * step, (math.floor(high / step) + 1) * step
+    return [int(end) if step >= 1 else float(f"{end:.12g}") for end in ends]

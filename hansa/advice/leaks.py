@@ -1,0 +1,48 @@
+"""How well single columns predict the label. One that does it nearly perfectly was probably recorded after it."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from hansa_common.arrays import Array
+from hansa_common.data.columns import FEW_VALUES, type_of
+from hansa_common.data.labels import Target
+from hansa_common.data.table import Table
+from hansa_common.learning.metrics import score
+
+SUSPECT = 0.95
+_MOST_ROWS = 20_000
+_FOLDS = 5
+
+
+def measure_of(target: Target) -> tuple[str, str]:
+    """Its key, and its name."""
+    return ("r2", "R²") if not target.classes else ("auc", "AUC") if target.outputs == 1 else ("f1_macro", "macro F1")
+
+
+def strengths(table: Table, names: Iterable[str], labels: Array, target: Target) -> dict[str, float]:
+    """Each row is predicted by the mean label of the other folds' rows that are like it in that column."""
+    rows = np.random.default_rng(0).permutation(len(table))[:_MOST_ROWS]
+    table, labels, folds = table.take(rows), labels[rows], np.arange(len(rows)) % _FOLDS
+    truth = np.eye(len(target.classes))[labels] if target.classes else labels[:, None]
+    found = {}
+    for name in names:
+        codes = _codes(table, name)
+        sums, counts = np.zeros((_FOLDS, codes.max() + 1, truth.shape[1])), np.zeros((_FOLDS, codes.max() + 1, 1))
+        np.add.at(sums, (folds, codes), truth)
+        np.add.at(counts, (folds, codes), 1)
+        means = (sums.sum(axis=0) - sums + 0.1 * truth.mean(axis=0)) / (counts.sum(axis=0) - counts + 0.1)
+        predictions = means[folds, codes] if target.classes else means[folds, codes, 0]
+        found[name] = score(predictions, labels, target)[measure_of(target)[0]] or 0
+    return found
+
+
+def _codes(table: Table, name: str) -> Array:
+    """Levels, or quantiles. Being missing is a level too, and often the one that tells."""
+    lenient = Table(table.file, table.cells, table.reading, cellwise=True)
+    kind, cells = type_of(table, name), table.levels(name)
+    if kind in ("number", "date") and cells.nunique() > FEW_VALUES:
+        values = pd.Series(lenient.days(name) if kind == "date" else lenient.numbers(name))
+        cells = np.ceil(values.rank(pct=True) * np.clip(len(table) // 15, 4, 64))
+    return np.asarray(pd.factorize(cells, use_na_sentinel=False)[0])

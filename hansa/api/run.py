@@ -1,0 +1,156 @@
+"""Running a job from Python, and what comes of it."""
+
+import html
+import os
+import shutil
+import tempfile
+import warnings
+import weakref
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from hansa import coordinator, evaluation, outputs, prediction
+from hansa.api.data import Data, as_file
+from hansa.api.job import Job, code_folder
+from hansa.progress import showing_progress
+from hansa.simulation.run import Options, simulate
+from hansa.trained import find_model
+from hansa_common.data.predictions import Predicted
+from hansa_common.job.question import Question
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, repr=False)
+class Page:
+    """A notebook shows it inline."""
+
+    html: str
+
+    def save(self, path: PathLike) -> None:
+        Path(path).write_text(self.html, encoding="utf-8")
+
+    def _repr_html_(self) -> str:
+        # In a frame, so that neither its style nor the notebook's reaches the other.
+        return f'<iframe sandbox srcdoc="{html.escape(self.html)}" style="width:100%;height:720px;border:0"></iframe>'
+
+
+class Run:
+    """A finished run, from the folder that `hansa.run` or `hansa run` wrote."""
+
+    def __init__(self, folder: PathLike) -> None:
+        self.folder = Path(folder).absolute()
+        self.result: dict[str, Any] = outputs.read_result(self.folder)
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """A row for the federated model, and one for each baseline."""
+        return _scores(self.result)
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """A row for each epoch or round."""
+        rows = [entry["metrics"] | {"seconds": entry["seconds"]} for entry in self.result["history"]]
+        return pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1, name="step"), dtype=float)
+
+    @property
+    def privacy(self) -> pd.DataFrame:
+        """A row for each party."""
+        return pd.DataFrame.from_dict(self.result["privacy"], orient="index").rename_axis("party")
+
+    @property
+    def report(self) -> Page:
+        return Page((self.folder / "report.html").read_text(encoding="utf-8"))
+
+    def predict(
+        self, data: Data, *, site: str | None = None, threshold: float | None = None, fallback: bool = False
+    ) -> pd.DataFrame:
+        """The table of `hansa predict`, with a DataFrame's own index. Ids and classes are text, as in a file."""
+        frame = self._ask(data, site, Question(fallback=fallback)).frame(threshold, fallback)
+        return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) and len(data) == len(frame) else frame
+
+    def evaluate(self, data: Data, *, by: str | None = None, site: str | None = None) -> pd.DataFrame:
+        """As `scores`, on new labelled rows. With `by`, for each value of that column."""
+        found = evaluation.evaluate(self._ask(data, site, Question(evaluating=True, by=by)), by)
+        if by is None:
+            return _scores(found)
+        return pd.concat({value: _scores(part) for value, part in found["by"]["values"].items()}, names=[by])
+
+    def export(self, out: PathLike, *, site: str | None = None, onnx: bool = True) -> list[Path]:
+        """As `hansa export`."""
+        from hansa.export.folder import export
+
+        with _own_draws():
+            return export(find_model(self.folder, site), Path(out), onnx=onnx)
+
+    def _ask(self, data: Data, site: str | None, question: Question) -> Predicted:
+        with tempfile.TemporaryDirectory() as scratch, _own_draws():
+            source = as_file(data, Path(scratch), "input")
+            predicted = prediction.predict(find_model(self.folder, site), source, question, lambda record: None)
+        for notice in predicted.notices:
+            warnings.warn(notice, stacklevel=3)
+        return predicted
+
+    def _repr_html_(self) -> str:
+        return self.report._repr_html_()
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.folder)!r})"
+
+
+def run(
+    job: Job | Mapping[str, Any] | PathLike,
+    out: PathLike | None = None,
+    *,
+    fresh: bool = False,
+    tensorboard: PathLike | None = None,
+) -> Run:
+    """As `hansa run`. Without `out`, the run's folder lasts as long as the `Run` does."""
+    if not isinstance(job, Job):
+        job = Job(**job) if isinstance(job, Mapping) else Job.load(job)
+    folder = Path(out or tempfile.mkdtemp(prefix="hansa-"))
+    try:
+        with tempfile.TemporaryDirectory() as scratch, _own_draws():
+            written, base = job._written(Path(scratch))
+            datasets = Path(os.environ["HANSA_DATASETS"]) if os.environ.get("HANSA_DATASETS") else None
+            options = Options(fresh, datasets, code_folder(written, base), Path(scratch))
+            with showing_progress(Path(tensorboard) if tensorboard else None) as display:
+                result, record = simulate(written, base, folder, options, display.watch, display.say)
+        display.finish(result)
+        coordinator.raise_failure(record)
+    except BaseException:
+        if out is None:
+            shutil.rmtree(folder, ignore_errors=True)
+        raise
+    for warning in result["warnings"]:
+        warnings.warn(warning, stacklevel=2)
+    finished = Run(folder)
+    if out is None:
+        weakref.finalize(finished, shutil.rmtree, folder, ignore_errors=True)
+    return finished
+
+
+def compare(runs: Mapping[str, Run]) -> Page:
+    """As `hansa compare`, under these names."""
+    from hansa.report.page import comparison_page
+
+    return Page(comparison_page(outputs.comparable({name: one.result for name, one in runs.items()})))
+
+
+def _scores(result: Mapping[str, Any]) -> pd.DataFrame:
+    models = {"federated": result["metrics"]} | result["baselines"]
+    return pd.DataFrame.from_dict(models, orient="index", dtype=float).rename_axis("model")
+
+
+@contextmanager
+def _own_draws() -> Iterator[None]:
+    """Baselines and predictions seed torch in this process, and the caller's own draws must go on as they would."""
+    import torch
+
+    with torch.random.fork_rng(devices=[]):
+        yield

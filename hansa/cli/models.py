@@ -1,0 +1,121 @@
+"""Commands for a finished run."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from hansa.cli.options import Allow, AsJson, Input, Out, Site, Trained, WhichRun
+from hansa_common.errors import InputError
+
+commands = typer.Typer(rich_help_panel="Use a finished run")
+
+
+@commands.command()
+def predict(
+    folder: Trained,
+    source: Input,
+    output: Annotated[Path, Option(metavar="FILE.csv")],
+    site: Site = None,
+    run: WhichRun = None,
+    allow: Allow = None,
+    threshold: Annotated[
+        float | None, Option(min=0, max=1, help="Predict the positive class from this probability up.")
+    ] = None,
+    fallback: Annotated[bool, Option("--fallback", help="Use the coordinator-alone model for unmatched ids.")] = False,
+) -> None:
+    """Predict new rows with a finished model."""
+    from hansa import prediction
+    from hansa.progress import showing_progress
+    from hansa.trained import find_model
+    from hansa_common.data.predictions import write_predictions
+    from hansa_common.job.question import Question
+
+    if output.is_dir() or (output.exists() and source.exists() and output.samefile(source)):
+        raise InputError(f"{output} is the input, or a folder. Give --output a new file's name.")
+    trained = find_model(folder, site, run, allow or [])
+    with showing_progress() as display:
+        predicted = prediction.predict(trained, source, Question(fallback=fallback), display.watch)
+    write_predictions(output, predicted.frame(threshold, fallback))
+    typer.echo(f"Wrote {len(predicted.unmatched):,} rows to {output}.")
+    if unmatched := int(predicted.unmatched.sum()):
+        outcome = "have the coordinator-alone model's prediction" if fallback else "have no prediction; see --fallback"
+        typer.echo(f"{unmatched:,} of them did not match at every site, and {outcome}.")
+    for notice in predicted.notices:
+        typer.echo(f"Warning: {notice}", err=True)
+
+
+@commands.command()
+def evaluate(
+    folder: Trained,
+    source: Input,
+    by: Annotated[str | None, Option(metavar="COLUMN", help="Also score each value of this column.")] = None,
+    label: Annotated[str | None, Option(metavar="COLUMN", help="The labels, if not under the job's name.")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Write evaluation.html and evaluation.json here.")] = None,
+    site: Site = None,
+    run: WhichRun = None,
+    allow: Allow = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score a finished model on new labelled rows, beside its baselines."""
+    from hansa import evaluation, prediction
+    from hansa.progress import showing_progress
+    from hansa.report.summary import print_scores
+    from hansa.trained import find_model
+    from hansa_common.home.files import write_file, write_json
+    from hansa_common.job.question import Question
+
+    trained, question = find_model(folder, site, run, allow or []), Question(evaluating=True, label=label, by=by)
+    with showing_progress() as display:
+        found = evaluation.evaluate(prediction.predict(trained, source, question, display.watch), by)
+    if out:
+        from hansa.report.page import evaluation_page
+
+        write_json(out / "evaluation.json", found)
+        write_file(out / "evaluation.html", evaluation_page(found).encode())
+    for notice in found["notices"]:
+        typer.echo(f"Warning: {notice}", err=True)
+    if as_json:
+        typer.echo(json.dumps(found, indent=2))
+    else:
+        print_scores(found)
+
+
+@commands.command()
+def compare(
+    runs: Annotated[list[Path], Argument(metavar="RUN...", help="The --out folders of runs.")],
+    out: Annotated[Path, Option(metavar="FILE.html")] = Path("comparison.html"),
+) -> None:
+    """Overlay runs on one page, and plot their scores against epsilon."""
+    from hansa import outputs
+    from hansa.report import tables, words
+    from hansa.report.page import comparison_page
+    from hansa.report.summary import print_grids
+    from hansa_common.home.files import write_file
+
+    results, page = (
+        outputs.comparable(outputs.named_results(runs)),
+        out if out.suffix == ".html" else out / "comparison.html",
+    )
+    write_file(page, comparison_page(results).encode())
+    print_grids(tables.runs(results))
+    typer.echo("\n".join([*words.unlike(results), f"The page is {page}."]))
+
+
+@commands.command()
+def export(
+    folder: Trained,
+    out: Out,
+    site: Site = None,
+    run: WhichRun = None,
+    allow: Allow = None,
+    onnx: Annotated[bool, Option(help="ONNX needs the extra `onnx`.")] = True,
+) -> None:
+    """Write a finished model as safetensors and ONNX, with its feature encoding."""
+    from hansa.export import folder as exporting
+    from hansa.trained import find_model
+
+    for path in exporting.export(find_model(folder, site, run, allow or []), out, onnx=onnx):
+        typer.echo(f"Wrote {path}.")

@@ -1,0 +1,44 @@
+"""Finds the trained model that a folder means."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hansa import coordinator
+from hansa.simulation.layout import home_in
+from hansa.simulation.workspace import Workspace
+from hansa_client.store import DATABASE, SiteStore
+from hansa_common.errors import InputError, listed
+from hansa_common.home.run_folder import RunFolder
+from hansa_common.job.job import Job
+from hansa_common.listing import Listing
+from hansa_server.store import Store
+
+
+@dataclass(frozen=True)
+class Trained:
+    workspace: Workspace
+    folder: RunFolder  # at the party whose part of the model is meant
+    job: Job  # the whole job, where it is known
+    listing: Listing
+    store: Store | None  # the coordinator's, if that is the party
+
+
+def find_model(path: Path, site: str | None = None, run: str | None = None, allow: Sequence[str] = ()) -> Trained:
+    """In a simulation, a transfer job means its target unless `site` says otherwise."""
+    workspace = Workspace(path)
+    if site and not (workspace.exists and site in workspace.files()):
+        known = f"Its parties are {listed(workspace.files())}." if workspace.exists else "Leave --site out for a home."
+        raise InputError(f"{path} is no simulation with a site {site}. {known}")
+    listing = workspace.listing() if workspace.exists else Listing(factories=allow)
+    if (path / DATABASE).exists():
+        folder = SiteStore(path).trained(run)
+        return Trained(workspace, folder, Job.model_validate(folder.load()["job"]), listing, None)
+    store = Store(home_in(path))
+    record = coordinator.trained_run(store, run)
+    job = Job.model_validate_json(record.job)
+    if job.target and not workspace.exists:
+        raise InputError(f"a transfer run's model is at its target. Give the home of {job.target}.")
+    if (site := site or job.target) in job.sites:
+        return Trained(workspace, RunFolder(workspace.home(site), record.id), job, listing, None)
+    return Trained(workspace, store.folder(record.id), job, listing, store)
