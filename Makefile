@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 STUBS ?= common
 
-.PHONY: install demo test soak lint stubs check-stubs lock
+.PHONY: install demo test soak bench lint stubs check-stubs lock
 
 install: $(READY)
 
@@ -21,6 +21,13 @@ test: $(READY)
 
 soak: $(READY)
 	$(BIN)/pytest -s tests/soak.py
+
+bench: $(READY) .venv-flower/bin/flwr
+	$(BIN)/python benchmarks/speed.py $(CASES)
+
+.venv-flower/bin/flwr: | $(READY)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-flower
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv-flower/bin/python flwr==1.42.0
 
 lint: $(READY) check-stubs
 	$(BIN)/ruff check .

@@ -3,22 +3,84 @@
 import json
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+import psutil
+import pyarrow.csv
 import yaml
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
-def run(job: Path, out: Path, seed: int = 0, **changes: Any) -> dict[str, Any]:
-    """`hansa run` on the job, with some keys changed. Set HANSA_DATASETS to use data that is already here."""
+def run(job: Path | dict[str, Any], out: Path, seed: int = 0, **changes: Any) -> dict[str, Any]:
+    """`hansa run` on the job, with some keys changed. Set HANSA_DATASETS to use data that is already here.
+
+    The result gains `wall` seconds and, on Linux, peak bytes: the coordinator's, and of all the processes together.
+    """
     out.mkdir(parents=True, exist_ok=True)
-    if changes:
-        changed = yaml.safe_load(job.read_text()) | changes
-        (job := out / "changed.yaml").write_text(yaml.safe_dump(changed))
+    if changes or isinstance(job, dict):
+        keys = job if isinstance(job, dict) else yaml.safe_load(job.read_text())
+        (job := out / "changed.yaml").write_text(yaml.safe_dump(keys | changes))
     command = [sys.executable, "-m", "hansa", "run", str(job), "--out", str(out), "--seed", str(seed), "--fresh"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
-    return dict(json.loads((out / "result.json").read_text()))
+    began, peaks = time.monotonic(), {"coordinator_peak": 0, "total_peak": 0}
+    with (out / "said.log").open("w") as log:
+        process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=log)
+        while process.poll() is None:
+            with suppress(psutil.Error, OSError, StopIteration):
+                _measure(process, peaks)
+            time.sleep(0.2)
+    if process.returncode:
+        sys.exit((out / "said.log").read_text()[-3000:])
+    return dict(json.loads((out / "result.json").read_text())) | peaks | {"wall": time.monotonic() - began}
+
+
+def _measure(parent: psutil.Process, peaks: dict[str, int]) -> None:
+    children = parent.children()
+    peaks["total_peak"] = max(peaks["total_peak"], sum(one.memory_info().rss for one in (parent, *children)))
+    coordinator = next(child for child in children if "coordinator" in child.cmdline())
+    status = dict(line.split(":", 1) for line in Path(f"/proc/{coordinator.pid}/status").read_text().splitlines())
+    peaks["coordinator_peak"] = int(status.get("VmHWM", "0").split()[0]) * 1024 or peaks["coordinator_peak"]
+
+
+def period(ends: list[float]) -> float:
+    """The median time from the end of one epoch or round to that of the next, with all that lies between."""
+    return float(np.median(np.diff(ends)))
+
+
+def period_of(result: dict[str, Any]) -> float:
+    return period([entry["ended"] for entry in result["history"]])
+
+
+def made_up_vertical(folder: Path, rows: int, columns: int, sites: int = 2, own: int = 0) -> dict[str, Any]:
+    """Writes CSV files in which every party has all the ids, in an order of its own."""
+    folder.mkdir(parents=True, exist_ok=True)
+    draws, ids = np.random.default_rng(0), pd.Series(np.arange(rows)).map("c{:07}".format)
+    widths = {f"site-{number}": columns for number in range(sites)} | {"coordinator": own}
+    signal = draws.logistic(size=rows)
+    for name, width in widths.items():
+        frame = pd.DataFrame(draws.normal(size=(rows, width)).round(3)).add_prefix("x").assign(id=ids)
+        signal += frame["x0"] if width else 0
+        frame = frame.assign(y=(signal > 0).astype(int)) if name == "coordinator" else frame
+        pyarrow.csv.write_csv(pyarrow.table(frame.sample(frac=1, random_state=0).reset_index(drop=True)), folder / f"{name}.csv")
+    files = {name: str(folder / f"{name}.csv") for name in widths}
+    return {"kind": "vertical", "coordinator": files.pop("coordinator"), "sites": files, "baselines": False}
+
+
+def idle_horizontal(folder: Path, sites: int, model: list[Any], rounds: int) -> dict[str, Any]:
+    """Rounds in which the model goes out and comes back, and nobody trains. A row has 5,000 values."""
+    folder.mkdir(parents=True, exist_ok=True)
+    np.savez(folder / "rows.npz", x=np.random.default_rng(0).random((4, 5000), np.float32), y=[0, 1, 0, 1])
+    return {
+        "kind": "horizontal",
+        "sites": {f"site-{number}": str(folder / "rows.npz") for number in range(sites)},
+        "transforms": [],
+        "model": model,
+        "test_fraction": 0,
+        "train": {"rounds": rounds, "local_epochs": 0},
+        "baselines": False,
+    }

@@ -35,7 +35,7 @@ def test_values_are_read_as_typed(tmp_path, encoding):
         (WHOLE.replace("{b:", "{../b:"), "cannot name a site"),
         (WHOLE + "validation_fraction: 0", "needs validation rows"),
         ("kind: vertical", "at least one site"),
-        ("", "kind: this key is required"),
+        ("", "is empty"),
         ("kind: [", "line 1"),
         ("a: " + "[" * 5000, "nests deeper"),
         ("a: &a [*a]", "nests deeper"),

@@ -8,7 +8,10 @@ import pytest
 
 from hansa_client.store import SiteStore
 from hansa_common import psi
+from hansa_common.errors import InputError
+from hansa_common.job import yaml_file
 from hansa_common.privacy.gate import Released
+from hansa_common.privacy.policy import Policy
 from hansa_common.wire import messages
 from hansa_common.wire.frames import Outgoing
 from support.memory import Memory, carry
@@ -189,3 +192,10 @@ def test_the_audit_shows_what_a_plain_run_exposes(tmp_path):
     leaks = json.loads((out / "audit.json").read_text())["insurer"]
     assert leaks["labels"]["direction"] > 0.9
     assert leaks["features"]["embeddings"] > leaks["features"]["guess"] + 0.3
+
+
+@pytest.mark.parametrize("text", ["", "# max_epsilon: 5\n", "max_epsilon:\napproval: true\n"])
+def test_a_blank_policy_or_rule_is_not_taken_for_no_rule(tmp_path, text):
+    (tmp_path / "policy.yaml").write_text(text)
+    with pytest.raises(InputError, match=r"is empty|has no value"):
+        yaml_file.load(tmp_path / "policy.yaml", Policy)

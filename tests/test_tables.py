@@ -11,6 +11,7 @@ from hansa_common.data.files import read_table
 from hansa_common.data.holdout import divide
 from hansa_common.data.ids import read_ids
 from hansa_common.data.labels import Target, fit_target
+from hansa_common.data.party import rows_only
 from hansa_common.data.predictions import Predicted, write_predictions
 from hansa_common.errors import InputError
 from hansa_common.job.job import Job
@@ -180,3 +181,19 @@ def test_predictions_never_hold_a_formula(tmp_path):
     write_predictions(tmp_path / "out.csv", predicted.frame())
     assert (tmp_path / "out.csv").read_text().splitlines()[1:] == ["'@sum(1),'=cmd(),0.25,0.75", "-5,-1,1,0"]
     assert list(read_table(tmp_path / "out.csv", Party()).column("id")) == list(ids.id)
+
+
+@pytest.mark.parametrize(
+    ("above", "below"),
+    [("", "Total,,6\n"), ("", "\nSource: our own records\nExported in May\n"), (",(name),(kg)\n", ""), (",,-\n", ""), ("", "")],
+)
+def test_totals_units_and_footnotes_are_not_rows(tmp_path, above, below):
+    table = rows_only(table_of(tmp_path, f"id,town,weight\n{above}a,\uff2fslo,1\n\nb,Oslo.,2\nc,oslo,3\n{below}"))
+    assert (list(table.numbers("weight")), set(table.levels("town"))) == ([1, 2, 3], {"oslo"})
+
+
+def test_one_stray_word_among_few_rows_and_serial_dates(tmp_path):
+    table = table_of(tmp_path, "id,pay,day\na,1.5,45658\nb,ask,45659\nc,2.5,\nd,4,45660\n")
+    with pytest.raises(InputError, match="line 3"):
+        fit_encoding(table, ["id"])
+    assert table.days("day")[0] == np.datetime64("2025-01-01").astype(int)

@@ -13,7 +13,7 @@ from hansa.advice.describe import describe
 from hansa_common.data.files import read_table
 from hansa_common.data.grid import column_key
 from hansa_common.data.ids import read_ids
-from hansa_common.data.party import without_total
+from hansa_common.data.party import rows_only
 from hansa_common.data.table import Table
 from hansa_common.errors import InputError, listed, printable, suggestion
 from hansa_common.job.parties import COORDINATOR, Party
@@ -41,7 +41,7 @@ class _Key:
 def draft_job(paths: Sequence[Path], folder: Path, label: str | None, ids: Sequence[str], kind: str | None) -> str:
     """`folder` is where the job will lie."""
     expected = [*ids, *([label] if label else [])]
-    tables = {path: without_total(read_table(path, Party(), expected)) for path in paths}
+    tables = {path: rows_only(read_table(path, Party(), expected)) for path in paths}
     label = _label(tables, label)
     kind = kind or ("horizontal" if _alike(list(tables.values()), label) else "vertical")
     names = _site_names(list(tables))

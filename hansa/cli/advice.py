@@ -32,10 +32,10 @@ def describe(
     from hansa.advice import describe as describing
     from hansa.terminal import console, table
     from hansa_common.data.files import read_table
-    from hansa_common.data.party import without_total
+    from hansa_common.data.party import rows_only
     from hansa_common.job.parties import Reading
 
-    read = without_total(read_table(file, Reading(sheet=sheet)))
+    read = rows_only(read_table(file, Reading(sheet=sheet)))
     columns, shape = describing.describe(read), None if read.x is None else read.x.shape[1:]
     if as_json:
         typer.echo(json.dumps({"rows": len(read), "shape": shape, "columns": [*map(vars, columns)]}, indent=2))

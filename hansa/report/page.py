@@ -31,7 +31,9 @@ def report_page(result: Result, audit: dict[str, Any] | None = None) -> str:
             "coordinator": dict.fromkeys(coordinator_plan(job, predicting=False).values()),
         },
         audit=audit,
-        job=yaml.safe_dump(result["job"], sort_keys=False, allow_unicode=True, default_flow_style=None),
+        job=yaml.safe_dump(
+            result.get("inputs", result)["job"], sort_keys=False, allow_unicode=True, default_flow_style=None
+        ),
     )
 
 

@@ -30,7 +30,10 @@ def number(value: float | None, sign: str = "") -> str:
     if value is None:
         return "-"
     size = abs(value)
-    return format(value, sign + (",.0f" if size >= 1000 else ".3f" if size >= 5e-4 or not size else ".1e"))
+    return format(
+        value,
+        sign + (",.0f" if size >= 1000 else ".3f" if size >= 0.01 or not size else ".4f" if size >= 5e-5 else ".1e"),
+    )
 
 
 def unit_of(result: Result) -> str:

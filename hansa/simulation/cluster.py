@@ -43,7 +43,7 @@ class Child:
         with self._log.open("ab") as log:
             # In a session of its own, so that Ctrl-C reaches only the parent.
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "hansa.simulation.worker"],
+                [sys.executable, "-P", "-m", "hansa.simulation.worker", self._log.stem],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,

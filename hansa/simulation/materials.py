@@ -16,7 +16,7 @@ from hansa.simulation import overlap
 from hansa.simulation.cuts import CUTS
 from hansa_common import seeds
 from hansa_common.data.files import read_table, write_table
-from hansa_common.data.party import without_total
+from hansa_common.data.party import rows_only
 from hansa_common.data.table import Table
 from hansa_common.errors import InputError, blaming, listed
 from hansa_common.home.run_folder import newest_model_in
@@ -48,7 +48,7 @@ def gather(job: Job, base: Path, datasets: Path | None, work: Path, transient: P
         pooled = resolve(job.split.data, base, datasets, work / "pooled")
         read = partial(read_table, reading=job.party_from(Party()), expected=[job.label])
         test = read(resolve(job.split.test_data, base, datasets, work / "pooled")) if job.split.test_data else None
-        tables = _cut(without_total(read(pooled)), job, job.split, test)
+        tables = _cut(rows_only(read(pooled)), job, job.split, test)
         if test is not None or job.split.test_rows:
             plain["test"] = overlap.TEST
         if both := tables.keys() & files.keys():

@@ -67,7 +67,10 @@ def simulate(
             # The run's own scores and curves stay as it released them, noise and all.
             own = {model: curves for model, curves in result["curves"].items() if curves}
             result |= found | {"metrics": result["metrics"], "curves": found["curves"] | own}
-        result["data_sha256"] = workspace.manifest().sha256
+        result["inputs"] = {
+            "job": job.model_dump(mode="json", exclude_defaults=True),
+            "sha256": workspace.manifest().sha256,
+        }
         outputs.write_outputs(out, result)
         return result, record
 

@@ -1,5 +1,6 @@
 """The epochs or rounds so far, and when to stop."""
 
+import time
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,7 +27,7 @@ class History:
 
     def add(self, entry: dict[str, Any], schedule: Schedule) -> bool:
         """Whether this step's model is the one to keep."""
-        self.entries.append(entry)
+        self.entries.append(entry | {"ended": time.time()})
         loss = entry["metrics"]["loss"]
         if schedule.patience is None or self.best_loss is None or (loss is not None and loss < self.best_loss):
             if loss is None or self.best_loss is None or loss < self.best_loss * (1 - _WORTHWHILE):

@@ -46,7 +46,9 @@ def match(run: Run, ids: Sequence[str]) -> dict[str, Overlap]:
             theirs[site] += psi.as_bytes(blinder.reblind(reply.own))
             longest = max(longest, reply.total)
         start = stop
-    return {site: _overlap(ours[site], theirs[site], order) for site in run.sites}
+    overlaps = {site: _overlap(ours[site], theirs[site], order) for site in run.sites}
+    run.monitor.working("encoding the rows")
+    return overlaps
 
 
 def match_counts(rows: int, matched: int, overlaps: Mapping[str, Overlap]) -> dict[str, dict[str, int]]:

@@ -19,6 +19,7 @@ class Monitor:
         self._phase = "starting"
         self._share: float | None = None
         self._at_least = False
+        self._seconds: dict[str, float] = {}
         self._began = (time.monotonic(), 0.0)
 
     def working(self, phase: str, share: float | None = None, *, at_least: bool = False) -> None:
@@ -26,8 +27,13 @@ class Monitor:
         if self.interrupted:
             raise Interrupted
         if phase != self._phase:
+            self._seconds = self.phases()
             self._began = (time.monotonic(), share or 0)
         self._phase, self._share, self._at_least = phase, share, at_least
+
+    def phases(self) -> dict[str, float]:
+        """The seconds spent in each so far."""
+        return self._seconds | {self._phase: self._seconds.get(self._phase, 0) + time.monotonic() - self._began[0]}
 
     def finished(self, steps: list[dict[str, Any]]) -> None:
         """These epochs or rounds are safely stored."""

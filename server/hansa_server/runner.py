@@ -126,9 +126,8 @@ class Runner:
         try:
             if record.purpose in _ERRANDS:
                 return dict(pkgutil.resolve_name(_ERRANDS[record.purpose])(run, self._store, record.request))
-            began, algorithm = time.monotonic(), _ALGORITHMS[run.job.kind, run.job.guarantees_privacy]
-            outcome = pkgutil.resolve_name(algorithm)(run)
-            about = {"privacy": statement(run.job), "seconds": time.monotonic() - began, "versions": _versions()}
+            outcome = pkgutil.resolve_name(_ALGORITHMS[run.job.kind, run.job.guarantees_privacy])(run)
+            about = {"privacy": statement(run.job), "phases": run.monitor.phases(), "versions": _versions()}
             return {"warnings": [], **outcome, **about}
         except (SiteRestarted, Interrupted):
             raise

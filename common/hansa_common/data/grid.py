@@ -32,7 +32,7 @@ def names_one_of(cells: Sequence[str], expected: Collection[str]) -> bool:
 
 def frame_of(rows: Iterator[Row], file: str, expected: Collection[str], header: list[str] | None) -> pd.DataFrame:
     """Trimmed text cells, indexed by line. `expected` are keys that mark the header row, if it has them."""
-    rows = (row for row in rows if any(cell.strip() for cell in row[1]))
+    rows = _without_footnotes(row for row in rows if any(cell.strip() for cell in row[1]))
     sample = list(itertools.islice(rows, SAMPLE_ROWS))
     if not sample:
         raise InputError(f"{file} is empty. It needs a header row, and rows of data below it.")
@@ -67,6 +67,19 @@ def named(frame: pd.DataFrame, header: Sequence[str], file: str) -> pd.DataFrame
             )
         columns[key] = cells
     return pd.DataFrame(columns, index=frame.index)
+
+
+def _without_footnotes(rows: Iterator[Row]) -> Iterator[Row]:
+    """Below a table of several columns and a blank line, last rows of one phrase each are notes."""
+    held: list[Row] = []
+    last_line, wide = 0, False
+    for row in rows:
+        filled = [cell for cell in row[1] if cell.strip()] if held or row[0] > last_line + 1 else ()
+        if wide and len(filled) == 1 and " " in filled[0].strip():
+            held.append(row)
+            continue
+        yield from (*held, row)
+        held, last_line, wide = [], row[0], len(row[1]) > 1
 
 
 def _header_position(sample: list[list[str]], expected: Collection[str]) -> int:

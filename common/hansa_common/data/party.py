@@ -14,7 +14,7 @@ from hansa_common.data.encoding import Encoding
 from hansa_common.data.files import read_table
 from hansa_common.data.grid import column_key
 from hansa_common.data.parquet import texts_of
-from hansa_common.data.table import Table
+from hansa_common.data.table import NO_VALUE, Table
 from hansa_common.errors import InputError
 from hansa_common.job.job import Job
 from hansa_common.job.parties import COORDINATOR, Images, Party
@@ -33,7 +33,7 @@ def read_party(
     expected = party.id_columns * (not horizontal) + [job.label] * (horizontal or name == COORDINATOR)
     # The job's names help to find the header, and so could make one of a row of data.
     table = read_table(path, party, [] if guarded or visible is not None else expected)
-    table = replace(table, cellwise=True) if guarded else without_total(table)
+    table = replace(table, cellwise=True) if guarded else rows_only(table)
     if visible is not None:
         keys = {column_key(name) for name in visible}
         if table.x is not None and "x" not in keys:
@@ -50,13 +50,31 @@ def read_input(path: Path, party: Party, encoding: Encoding, listing: Listing, i
         size = shape[:2] if len(shape) == 3 and shape[2] <= 4 < shape[0] else shape[-2:]
         party = party.model_copy(update={"images": Images(size=(size[0], size[1]), colour=len(shape) == 3)})
     table = read_table(path, party, [*ids, *(column.name for column in encoding.columns)])
-    return _transformed(without_total(table), party, listing)
+    return _transformed(rows_only(table), party, listing)
 
 
-def without_total(table: Table) -> Table:
+def rows_only(table: Table) -> Table:
+    """Without what a spreadsheet has around its rows."""
+    return _without_units(_without_total(table)) if table.x is None and len(table) > 2 else table
+
+
+def _without_units(table: Table) -> Table:
+    """A first row without a digit that has only dashes, words in brackets, or words above two columns of numbers."""
+    first, below = table.cells.iloc[0], table.take(np.arange(1, min(len(table), 100)))
+    if first.str.fullmatch("[-\u2013\u2014]*").all() and (first != "").any():
+        return replace(table, cells=table.cells.iloc[1:])
+    words = first[~first.str.lower().isin(NO_VALUE)]
+    if words.empty or words.str.contains(r"\d").any():
+        return table
+    above_numbers = sum(type_of(below, name) in ("number", "date") for name in words.index)
+    is_units = above_numbers > 1 or words.str.fullmatch(r"[(\[].*[)\]]").all()
+    return replace(table, cells=table.cells.iloc[1:]) if is_units else table
+
+
+def _without_total(table: Table) -> Table:
     """A last row that begins with a word such as "Total", which its column has nowhere else, sums the others."""
     cells = table.cells
-    filled = cells.iloc[-1][cells.iloc[-1] != ""] if table.x is None and len(cells) > 2 else pd.Series()
+    filled = cells.iloc[-1][cells.iloc[-1] != ""]
     if len(filled) and _TOTAL.fullmatch(filled.iloc[0]) and (cells[filled.index[0]] == filled.iloc[0]).sum() == 1:
         return replace(table, cells=cells.iloc[:-1])
     return table

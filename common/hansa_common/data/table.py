@@ -19,9 +19,9 @@ _EVIDENCE_ROWS = 1000
 
 
 def level_keys(cells: pd.Series) -> pd.Series:
-    """Levels that differ only in case, spacing or a trailing ".0" are one level."""
-    lowered = cells.str.strip().str.normalize("NFC").str.lower().str.replace("[\\s\u00a0]+", " ", regex=True)
-    return lowered.str.replace(r"^([+-]?\d+)[.,]0{1,2}$", r"\1", regex=True)
+    """Levels that differ only in case, width, spacing, a full stop or a trailing ".0" are one level."""
+    lowered = cells.str.strip().str.normalize("NFKC").str.lower().str.replace("[\\s\u00a0]+", " ", regex=True)
+    return lowered.str.replace(r"^([+-]?\d+)[.,]0{1,2}$|(\pL)\.$", r"\1\2", regex=True)
 
 
 def text_cells(values: Collection[str]) -> pd.Series:

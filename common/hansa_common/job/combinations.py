@@ -47,6 +47,8 @@ def _with_kind(job: "Job") -> Iterator[str]:
         if key in unsuited:
             length = " Its length is set by `rounds` and `local_epochs`." if horizontal and "epochs" in key else ""
             yield f"`{key}` has no meaning in a {job.kind} job.{length}"
+    if not job.train.local_epochs and (job.privacy or job.stops_early or job.train.strategy.name != "fedavg"):
+        yield "`local_epochs: 0` only measures the link. It needs `rounds`, and neither `privacy` nor a `strategy`."
     own = [party for party in (job.coordinator, *job.sites.values()) if party]
     if horizontal and any(party.model or party.transforms for party in own):
         yield "a horizontal job has one `model` and one list of `transforms`. Put them at the top."

@@ -143,7 +143,7 @@ class Party(Reading):
     data: str | None = None
     model: Model | None = None
 
-    SHORT_FORM: ClassVar = {"type": ["string", "null"]}
+    SHORT_FORM: ClassVar = {"type": "string"}
 
     @classmethod
     def expand(cls, value: Any) -> Any:

@@ -68,7 +68,7 @@ class Train(Schema):
 
     alignment: NonNegativeFloat | None = None
 
-    local_epochs: Annotated[int, Field(gt=0, le=1000)] = 1
+    local_epochs: Annotated[int, Field(ge=0, le=1000)] = 1  # none measures the link alone
     strategy: Strategy = Strategy()
     sites_per_round: PositiveInt | None = None
     quorum: PositiveInt | None = None

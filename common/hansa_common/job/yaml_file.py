@@ -21,8 +21,10 @@ def load(path: Path, schema: type[Loaded]) -> Loaded:
     if path.stat().st_size > limits.YAML_BYTES:
         raise InputError(f"{path.name} is larger than the limit of {limits.YAML_BYTES:,} bytes for YAML.")
     try:
-        root = yaml.compose(read_text(path), yaml.SafeLoader)
-        return schema.model_validate(_Walk().value(root, 0) if root else {})
+        # Text that is pasted from a page often has spaces that do not break.
+        if (root := yaml.compose(read_text(path).replace("\u00a0", " "), yaml.SafeLoader)) is None:
+            raise InputError(f"{path.name} is empty. Restore it, or write its keys.")
+        return schema.model_validate(_Walk().value(root, 0))
     except ValidationError as error:
         raise InputError(f"{path.name}: {explain(error)}") from error
     except RecursionError as error:
@@ -58,6 +60,9 @@ class _Walk:
                 raise yaml.YAMLError(f"the key on line {line} is not a plain word")
             if key.value in found:
                 raise yaml.YAMLError(f'the key "{key.value}" on line {line} appears twice. Keep one')
+            # A blank `privacy:` or `max_epsilon:` would otherwise switch the protection off.
+            if value.tag.endswith(":null") and not value.value:
+                raise yaml.YAMLError(f'the key "{key.value}" on line {line} has no value. Give it one, or remove it')
             found[key.value] = self.value(value, depth + 1)
         inherited = found.pop("<<") if isinstance(found.get("<<"), dict) else {}
         return inherited | found

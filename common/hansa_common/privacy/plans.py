@@ -93,11 +93,10 @@ def coordinator_plan(job: Job, predicting: bool) -> Plan:
         encoding: Plan = dict.fromkeys(
             (messages.ListLevels, messages.Census, messages.Measure, messages.Agree), "the sites' combined encoding"
         )
-        encoding[messages.Vote] = "the pretrained models"
+        encoding |= {messages.Vote: "the pretrained models"} if job.sources else {}
         return encoding | dict.fromkeys((messages.Train, messages.Evaluate, messages.Deliver), "the global model")
     return {
         messages.Match: "blinded ids",
-        messages.Head: "the head, to the target of a transfer job",
         messages.Align: "which of a site's rows are used",
         messages.Encode: "which rows to embed" if predicting else "batches of rows, and their gradients",
-    }
+    } | ({messages.Head: "the head and the class names, to the target"} if job.target else {})

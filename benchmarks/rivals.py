@@ -1,0 +1,100 @@
+"""Starts what hansa is measured against, on loopback."""
+
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from hansa_server.authority import Authority
+from hansa_server.store import Store
+
+PEERS = Path(__file__).parent / "peers"
+FLOWER = Path(os.environ.get("FLOWER_ENV", Path(__file__).parents[1] / ".venv-flower")).absolute() / "bin"
+_QUIET = {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1", "no_proxy": "*", "OMP_NUM_THREADS": "1"}
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def _await(port: int) -> None:
+    for _ in range(600):
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return
+        time.sleep(0.1)
+    raise TimeoutError(f"nothing listens on {port}")
+
+
+@contextmanager
+def _processes(folder: Path, **variables: str) -> Iterator[Any]:
+    started: list[psutil.Popen] = []
+    env = os.environ | _QUIET | {"FLWR_HOME": str(folder), "PATH": f"{FLOWER}:{os.environ['PATH']}"} | variables
+
+    def start(*words: object, heard: bool = False) -> psutil.Popen:
+        output = subprocess.PIPE if heard else log
+        started.append(psutil.Popen([*map(str, words)], env=env, stdout=output, stderr=log, text=True))
+        return started[-1]
+
+    with (folder / "rivals.log").open("a") as log:
+        try:
+            yield start
+        finally:
+            for process in started:
+                with suppress(psutil.NoSuchProcess):
+                    for one in (*process.children(recursive=True), process):
+                        one.kill()
+                process.wait()
+
+
+def _said(process: psutil.Popen) -> dict[str, Any]:
+    text = process.communicate(timeout=900)[0]
+    found = re.search(r'\{"ends".*\}', text)
+    assert found, text
+    return json.loads(found[0])
+
+
+def flower(folder: Path, sites: int, parameters: int, rounds: int) -> dict[str, Any]:
+    command = (FLOWER / "python", PEERS / "flower.py", f"127.0.0.1:{(port := free_port())}")
+    with _processes(folder, FLWR_LOG_LEVEL="ERROR") as start:
+        server = start(*command, sites, parameters, rounds, heard=True)
+        _await(port)
+        for _ in range(sites):
+            start(*command)
+        return _said(server)
+
+
+def flower_deployment(folder: Path) -> dict[str, Any]:
+    fleet, control, runtime = (free_port() for _ in range(3))
+    (folder / "config.toml").write_text(
+        f'[superlink]\ndefault = "bench"\n[superlink.bench]\naddress = "127.0.0.1:{runtime}"\ninsecure = true\n'
+    )
+    with _processes(folder, FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION="1") as start:
+        addresses = (f"--fleet-api-address=127.0.0.1:{fleet}", f"--control-api-address=127.0.0.1:{control}")
+        start("flower-superlink", "--insecure", "--host=127.0.0.1", f"--port={runtime}", *addresses)
+        _await(fleet)
+        _await(runtime)
+        for _ in range(2):
+            start("flower-supernode", "--insecure", f"--superlink=127.0.0.1:{fleet}", f"--port={free_port()}")
+        return _said(start("flwr", "run", PEERS / "flower_app", "bench", "--stream", heard=True))
+
+
+def bare_loop(folder: Path, case: str) -> dict[str, Any]:
+    authority = Authority(Store(folder / "bare", create=True))
+    pems = (authority.pem, *authority.server_identity(["127.0.0.1"]), *authority.probe_identity())
+    (keys := folder / "keys.json").write_text(json.dumps([pem.decode() for pem in pems]))
+    command = (sys.executable, PEERS / "bare.py", keys, free_port(), case)
+    with _processes(folder) as start:
+        server = start(*command, heard=True)
+        start(*command, "site")
+        start(*command, "site")
+        return _said(server)

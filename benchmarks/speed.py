@@ -1,0 +1,88 @@
+"""`make bench`: hansa, Flower and a bare gRPC loop in turn, several times over. Name cases to run only those."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import rivals
+from common import EXAMPLES, idle_horizontal, made_up_vertical, period, period_of, run
+from hansa.datasets.catalogue import resolve
+
+Figures = dict[str, float]
+MODEL = [{"linear": 5000}, {"linear": 1}]  # 25,010,001 parameters
+MODEL_BYTES = 4 * 25_010_001
+IDS = 100_000
+
+
+def steps(folder: Path) -> Figures:
+    train = {"epochs": 6, "batch_size": 32, "optimizer": "sgd"}
+    job = made_up_vertical(folder, 16_000, 10) | {"model": {"hidden": [], "embedding": 2}, "train": train}
+    found = {
+        "hansa, steps/s": 500 / period_of(run(job, folder / "out", test_fraction=0)),
+        "Flower, empty rounds/s": 500 / period(rivals.flower(folder, 2, 0, 2501)["ends"][::500]),
+        "bare loop, steps/s": 500 / period(rivals.bare_loop(folder, "steps")["ends"]),
+    }
+    return found | {"hansa / Flower": found["hansa, steps/s"] / found["Flower, empty rounds/s"]}
+
+
+def rounds(folder: Path) -> Figures:
+    idle = run(idle_horizontal(folder, 2, [{"linear": 1}], 50), folder / "out")["coordinator_peak"]
+    found = {"hansa idle, GB": idle / 1e9, "bare loop, 2 sites, s": period(rivals.bare_loop(folder, "rounds")["ends"])}
+    for sites, count in ((2, 8), (8, 5), (32, 3)):
+        result = run(idle_horizontal(folder, sites, MODEL, count), folder / "out")
+        found[f"hansa, {sites} sites, s"] = period_of(result)
+        found[f"hansa, {sites} sites, models above idle"] = (result["coordinator_peak"] - idle) / MODEL_BYTES
+        if sites < 32:
+            flower = rivals.flower(folder, sites, 25_000_000, 4)
+            found[f"Flower, {sites} sites, s"] = period(flower["ends"])
+            found[f"Flower, {sites} sites, GB"] = flower["peak"] / 1e9
+            found[f"Flower / hansa, {sites} sites"] = period(flower["ends"]) / period_of(result)
+    return found
+
+
+def deployment(folder: Path) -> Figures:
+    return {"Flower's deployment runtime, s an empty round": period(rivals.flower_deployment(folder)["ends"])}
+
+
+def digits(folder: Path) -> Figures:
+    datasets = Path(os.environ["HANSA_DATASETS"]) if "HANSA_DATASETS" in os.environ else None
+    files = [resolve(f"public:{name}", folder, datasets, folder) for name in ("mnist", "mnist-test")]
+    ours = run(EXAMPLES / "digits/iid.yaml", folder / "out", baselines=False)
+    plain = _seconds(rivals.PEERS / "plain_digits.py", *files)
+    return {"hansa, s": ours["wall"], "plain loop, s": plain, "hansa / loop": ours["wall"] / plain}
+
+
+def psi(folder: Path) -> Figures:
+    job = made_up_vertical(folder, IDS, 1, sites=1) | {"train": {"epochs": 1}}
+    ours = run(job, folder / "out")["phases"]["matching ids"]
+    bare = _seconds(rivals.PEERS / "curve.py", 2 * IDS) - _seconds(rivals.PEERS / "curve.py", 0)
+    return {"hansa, s": ours, "curve operations, s": bare, "hansa / operations": ours / bare}
+
+
+def _seconds(*words: object) -> float:
+    began = time.monotonic()
+    subprocess.run([sys.executable, *map(str, words)], check=True, stdout=subprocess.DEVNULL)
+    return time.monotonic() - began
+
+
+CASES = {case.__name__: case for case in (steps, rounds, deployment, digits, psi)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", default=CASES, metavar="|".join(CASES))
+    parser.add_argument("--times", type=int, default=3)
+    asked = parser.parse_args()
+    for case in asked.cases:
+        samples = defaultdict(list)
+        for _ in range(1 if case == "deployment" else asked.times):
+            with tempfile.TemporaryDirectory() as scratch:
+                for name, value in CASES[case](Path(scratch)).items():
+                    samples[name].append(value)
+        for name, values in samples.items():
+            print(f"{case:11}{name:48}{statistics.median(values):9.2f}  ({min(values):.2f} to {max(values):.2f})", flush=True)
