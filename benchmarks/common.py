@@ -66,7 +66,9 @@ def made_up_vertical(folder: Path, rows: int, columns: int, sites: int = 2, own:
         frame = pd.DataFrame(draws.normal(size=(rows, width)).round(3)).add_prefix("x").assign(id=ids)
         signal += frame["x0"] if width else 0
         frame = frame.assign(y=(signal > 0).astype(int)) if name == "coordinator" else frame
-        pyarrow.csv.write_csv(pyarrow.table(frame.sample(frac=1, random_state=0).reset_index(drop=True)), folder / f"{name}.csv")
+        pyarrow.csv.write_csv(
+            pyarrow.table(frame.sample(frac=1, random_state=0).reset_index(drop=True)), folder / f"{name}.csv"
+        )
     files = {name: str(folder / f"{name}.csv") for name in widths}
     return {"kind": "vertical", "coordinator": files.pop("coordinator"), "sites": files, "baselines": False}
 

@@ -74,17 +74,15 @@ def flower(folder: Path, sites: int, parameters: int, rounds: int) -> dict[str, 
 
 
 def flower_deployment(folder: Path) -> dict[str, Any]:
-    fleet, control, runtime = (free_port() for _ in range(3))
+    port = free_port()
     (folder / "config.toml").write_text(
-        f'[superlink]\ndefault = "bench"\n[superlink.bench]\naddress = "127.0.0.1:{runtime}"\ninsecure = true\n'
+        f'[superlink]\ndefault = "bench"\n[superlink.bench]\naddress = "127.0.0.1:{port}"\ninsecure = true\n'
     )
     with _processes(folder, FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION="1") as start:
-        addresses = (f"--fleet-api-address=127.0.0.1:{fleet}", f"--control-api-address=127.0.0.1:{control}")
-        start("flower-superlink", "--insecure", "--host=127.0.0.1", f"--port={runtime}", *addresses)
-        _await(fleet)
-        _await(runtime)
+        start("flower-superlink", "--insecure", "--host=127.0.0.1", f"--port={port}")
+        _await(port)
         for _ in range(2):
-            start("flower-supernode", "--insecure", f"--superlink=127.0.0.1:{fleet}", f"--port={free_port()}")
+            start("flower-supernode", "--insecure", f"--superlink=127.0.0.1:{port}", f"--port={free_port()}")
         return _said(start("flwr", "run", PEERS / "flower_app", "bench", "--stream", heard=True))
 
 

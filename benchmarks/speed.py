@@ -11,6 +11,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import rivals
+
 from common import EXAMPLES, idle_horizontal, made_up_vertical, period, period_of, run
 from hansa.datasets.catalogue import resolve
 
@@ -85,4 +86,7 @@ if __name__ == "__main__":
                 for name, value in CASES[case](Path(scratch)).items():
                     samples[name].append(value)
         for name, values in samples.items():
-            print(f"{case:11}{name:48}{statistics.median(values):9.2f}  ({min(values):.2f} to {max(values):.2f})", flush=True)
+            print(
+                f"{case:11}{name:48}{statistics.median(values):9.2f}  ({min(values):.2f} to {max(values):.2f})",
+                flush=True,
+            )

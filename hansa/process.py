@@ -1,8 +1,12 @@
 """Set-up for a process that hosts a party."""
 
+import ctypes
 import gc
 import logging
 import os
+import platform
+import re
+import resource
 import signal
 import sys
 import threading
@@ -10,13 +14,33 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
+from hansa_common.errors import InputError
 
-def prepare(threads: int = 1) -> None:
+_OPEN_FILES = 2**14
+# By default glibc returns each chunk's and batch's memory to the system, only to fault it in again, and keeps
+# arenas for many threads. These are M_TRIM_THRESHOLD, M_MMAP_THRESHOLD and M_ARENA_MAX.
+_MALLOC = {-1: 2**26, -3: 2**24, -8: 1}
+
+
+def prepare(threads: int = 1, device: str | None = None) -> None:
     """Must run before torch or gRPC loads. One thread is the default because sums then repeat exactly."""
     for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ[name] = str(threads)
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     gc.set_threshold(50_000)  # the default spends a second collecting while torch loads
+    if device:
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
+            raise InputError(f'--device is "{device}". Give auto, cpu, cuda, or one GPU such as cuda:1.')
+        os.environ["HANSA_DEVICE"] = device
+    # Each site takes a socket, and a file for its reply.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):
+        resource.setrlimit(
+            resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES) if hard > 0 else _OPEN_FILES), hard)
+        )
+    if platform.libc_ver()[0] == "glibc":
+        for setting, value in _MALLOC.items():
+            ctypes.CDLL(None).mallopt(setting, value)
 
 
 def log_to_stderr(level: int = logging.INFO) -> None:

@@ -185,7 +185,13 @@ def test_predictions_never_hold_a_formula(tmp_path):
 
 @pytest.mark.parametrize(
     ("above", "below"),
-    [("", "Total,,6\n"), ("", "\nSource: our own records\nExported in May\n"), (",(name),(kg)\n", ""), (",,-\n", ""), ("", "")],
+    [
+        ("", "Total,,6\n"),
+        ("", "\nSource: our own records\nExported in May\n"),
+        (",(name),(kg)\n", ""),
+        (",,-\n", ""),
+        ("", ""),
+    ],
 )
 def test_totals_units_and_footnotes_are_not_rows(tmp_path, above, below):
     table = rows_only(table_of(tmp_path, f"id,town,weight\n{above}a,\uff2fslo,1\n\nb,Oslo.,2\nc,oslo,3\n{below}"))

@@ -14,6 +14,7 @@ from hansa_common.privacy.gate import Gate, Released
 from hansa_common.wire import frames, hansa_pb2, messages
 from hansa_common.wire.codec import WireError
 from hansa_common.wire.hansa_pb2 import Frame, Header
+from hansa_common.wire.spool import Spool
 from support.memory import Memory, carry
 from support.samples import people, vertical
 
@@ -41,9 +42,9 @@ def test_any_array_arrives_as_it_left(array, transposed):
 def test_a_large_tensor_travels_in_chunks_and_waits_on_disk(tmp_path):
     array = np.arange(700_001, dtype="f4")
     sent = list(packed(messages.Align(array[:3], array)).frames())
-    assert [len(frame.chunk) <= limits.CHUNK_BYTES for frame in sent] == [True] * 3
-    np.testing.assert_array_equal(frames.receive(iter(sent), limits.GIB, tmp_path).read().train, array)
-    assert frames.receive(iter(sent[:2]), limits.GIB, tmp_path) is None
+    assert [len(Frame.FromString(frame).chunk) <= limits.CHUNK_BYTES for frame in sent] == [True] * 3
+    np.testing.assert_array_equal(frames.receive(iter(sent), limits.GIB, Spool(tmp_path)).read().train, array)
+    assert frames.receive(iter(sent[:2]), limits.GIB, Spool(tmp_path)) is None
     with pytest.raises(WireError, match="past the limit"):
         frames.receive(iter(sent), limits.MIB)
 
@@ -64,7 +65,7 @@ def test_bad_tensors_and_chunks_are_refused_cleanly(rows, train, chunks, excess)
     header = Header(payload_bytes=size, align={"rows": rows, "train": train})
     sent = [Frame(header=header, chunk=chunks[0]), *(Frame(chunk=chunk) for chunk in chunks[1:])]
     try:
-        message = (incoming := frames.receive(iter(sent), 1000)) and incoming.read()
+        message = (incoming := frames.receive(map(Frame.SerializeToString, sent), 1000)) and incoming.read()
     except WireError:
         return
     assert message is None or message.rows.nbytes + message.train.nbytes <= size
@@ -84,7 +85,7 @@ def test_no_id_label_or_feature_value_crosses_the_wire(tmp_path, monkeypatch):
 
     def recording(self):
         for frame in cut(self):
-            recorded.append(frame.SerializeToString())
+            recorded.append(frame)
             yield frame
 
     monkeypatch.setattr(frames.Outgoing, "frames", recording)

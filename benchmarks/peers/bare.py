@@ -46,14 +46,16 @@ def serve(keys: list[bytes], port: str, case: str) -> None:
     gradients = torch.zeros(ROWS, 4)
     for _ in range(5):
         for _ in range(STEPS if case == "steps" else 0):
-            answers = ask({site: [own.numpy().tobytes()] for site, own in zip(sites, gradients.split(2, 1), strict=True)})
+            answers = ask(
+                {site: [own.numpy().tobytes()] for site, own in zip(sites, gradients.split(2, 1), strict=True)}
+            )
             joined = torch.cat([floats(answer[0]).view(ROWS, 2) for answer in answers], 1).requires_grad_()
             optimiser.zero_grad()
             torch.nn.functional.binary_cross_entropy_with_logits(head(joined), labels).backward()
             optimiser.step()
             gradients = joined.grad
         if case == "rounds":
-            answers = ask(dict.fromkeys(sites, [piece.tobytes() for piece in weights]))
+            answers = ask({key: [piece.tobytes() for piece in weights] for key in sites})
             for piece, *chunks in zip(weights, *answers, strict=True):
                 piece[:] = (np.frombuffer(chunks[0], np.float32) + np.frombuffer(chunks[1], np.float32)) / 2
         ends.append(time.time())

@@ -3,6 +3,7 @@
 import torch
 
 from hansa_common.arrays import Array
+from hansa_common.learning.device import array_of, tensor_for
 from hansa_common.learning.learner import Learner
 
 
@@ -24,7 +25,7 @@ class ControlVariates:
     """
 
     def __init__(self, learner: Learner, shared: Array, own: Array) -> None:
-        self._learner, self._correction = learner, torch.from_numpy(shared - own)
+        self._learner, self._correction = learner, tensor_for(learner.network, shared - own)
         self._total, self._steps = torch.zeros_like(learner.vector), 0
 
     def __call__(self) -> None:
@@ -33,4 +34,4 @@ class ControlVariates:
         self._learner.gradient += self._correction
 
     def next_own(self) -> Array:
-        return (self._total / self._steps).numpy()
+        return array_of(self._total / self._steps)

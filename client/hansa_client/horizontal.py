@@ -1,5 +1,7 @@
 """A site that holds whole rows: it trains the global model on them, and scores it."""
 
+from contextlib import closing
+
 import numpy as np
 
 from hansa_client.corrections import ControlVariates, Proximal
@@ -15,11 +17,12 @@ from hansa_common.data.labels import Target
 from hansa_common.errors import HansaError, InputError
 from hansa_common.learning.learner import Learner
 from hansa_common.learning.local_training import Adjust, train_locally
-from hansa_common.learning.networks import load_weights, weights_of
+from hansa_common.learning.networks import load_weights, seeded, weights_of
 from hansa_common.learning.objective import Objective
 from hansa_common.learning.whole_model import WholeModel, parse_architecture
 from hansa_common.wire import messages
 from hansa_common.wire.messages import Message
+from hansa_common.wire.narrow import narrows
 
 
 class Trainer:
@@ -89,23 +92,33 @@ class Trainer:
         }
 
     def _train(self, request: messages.Train) -> messages.Update:
-        train = self._job.local_train(self._model.target.task)
         self._model.load_shared(request.weights)
-        learner = Learner(self._model.network, train)
-        seed = seeds.derive(self._job.seed, self._assignment.site, request.round)
-        change = None
-        if request.control is None:
-            proximal = Proximal(learner, train.strategy.mu) if train.strategy.name == "fedprox" else None
-            self._learn(learner, seed, proximal)
-        else:
-            own = self._own_variate(request.counted, request.control)
-            variates = ControlVariates(learner, request.control, own)
-            self._learn(learner, seed, variates)
-            self._assignment.folder.save_checkpoint(request.round, {"variate": variates.next_own()})
-            change = variates.next_own() - own
+        change = self._local_epochs(request) if self._job.train.local_epochs else None
         self._assignment.advance(request.round)
         scores = self._tally("test") if request.score else None
-        return messages.Update(self._model.shared(), self._rows(), change, scores)
+        weights = self._model.shared()
+        if self._job.precision != "float32":  # rounding the weights themselves would swallow a small change
+            weights = {
+                name: np.asarray(array - request.weights[name]) if narrows(array) else array
+                for name, array in weights.items()
+            }
+        return messages.Update(weights, self._rows(), change, scores)
+
+    def _local_epochs(self, request: messages.Train) -> Array | None:
+        """Returns the change in the site's control variate, if it has one."""
+        train = self._job.local_train(self._model.target.task)
+        seed = seeds.derive(self._job.seed, self._assignment.site, request.round)
+        own = None if request.control is None else self._own_variate(request.counted, request.control)
+        # Sites in one process take turns anyway. Taking the turn first keeps one optimiser in memory, and not all.
+        with seeded(seed), closing(Learner(self._model.network, train)) as learner:
+            if request.control is None or own is None:
+                self._learn(
+                    learner, seed, Proximal(learner, train.strategy.mu) if train.strategy.name == "fedprox" else None
+                )
+                return None
+            self._learn(learner, seed, variates := ControlVariates(learner, request.control, own))
+        self._assignment.folder.save_checkpoint(request.round, {"variate": variates.next_own()})
+        return np.asarray(variates.next_own() - own)
 
     def _own_variate(self, counted: int, like: Array) -> Array:
         """A variate is pending until a request says that its round counted."""

@@ -19,6 +19,7 @@ from hansa_common.data.holdout import Parts, groups_of, held_out
 from hansa_common.data.labels import Target, rows_of_known_class
 from hansa_common.errors import HansaError, InputError
 from hansa_common.home.state_file import State
+from hansa_common.learning.device import array_of
 from hansa_common.learning.learner import Learner
 from hansa_common.learning.local_training import Adjust
 from hansa_common.learning.networks import seeded
@@ -154,8 +155,8 @@ class Trainer(horizontal.Trainer):
         learner.network.load_state_dict(buffers, strict=False)  # the noise would not cover what they had learned
         budget = self._budget
         mechanism = budget.additive(budget.privacy.epsilon, budget.rounds, budget.privacy.clip or 1)
-        change = mechanism.release((learner.vector - before).numpy()[None])[0]
-        learner.vector.copy_(before + torch.from_numpy(change))
+        change = mechanism.release(array_of(learner.vector - before)[None])[0]
+        learner.vector.copy_(before.cpu() + torch.from_numpy(change))
 
     def _dp_sgd(self, learner: Learner, seed: int, adjust: Adjust) -> None:
         """Abadi et al. (2016). The rate and the number of steps follow from the noised count alone."""

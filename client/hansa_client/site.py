@@ -59,7 +59,8 @@ class Site:
                 return self._last
             return Outgoing(run, sequence, control(messages.Failure("lost", "the request is out of date.")))
         self._last = None  # it may be as large as a model
-        self._last = Outgoing(run, sequence, self._reply(run, request))
+        reply = self._reply(run, request)
+        self._last = Outgoing(run, sequence, reply, self._current[0].job.precision if self._current else "float32")
         return self._last
 
     def _reply(self, run: str, request: Incoming) -> Released:

@@ -1,11 +1,11 @@
 """A site's gRPC calls. It only ever dials out."""
 
 import logging
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from queue import SimpleQueue
+from typing import Any
 
 import grpc
 
@@ -16,8 +16,7 @@ from hansa_common.wire import frames, options
 from hansa_common.wire.address import Address
 from hansa_common.wire.codec import WireError
 from hansa_common.wire.frames import Incoming, Outgoing
-from hansa_common.wire.hansa_pb2 import Frame, SigningRequest
-from hansa_common.wire.hansa_pb2_grpc import CoordinatorStub
+from hansa_common.wire.hansa_pb2 import Certificate, SigningRequest
 
 log = logging.getLogger(__name__)
 _CALL_SECONDS = 20
@@ -35,13 +34,19 @@ class Route:
 
 
 def enrol(route: Route, credentials: Credentials, request: bytes) -> bytes:
-    with _stub(route, credentials) as stub:
-        return bytes(stub.Enrol(SigningRequest(pem=request), timeout=_CALL_SECONDS, metadata=_metadata()).pem)
+    return _certificate(route, credentials, "Enrol", request)
 
 
 def renew(route: Route, credentials: Credentials) -> bytes:
-    with _stub(route, credentials) as stub:
-        return bytes(stub.Renew(SigningRequest(), timeout=_CALL_SECONDS, metadata=_metadata()).pem)
+    return _certificate(route, credentials, "Renew", b"")
+
+
+def _certificate(route: Route, credentials: Credentials, method: str, request: bytes) -> bytes:
+    with _channel(route, credentials) as channel:
+        call = channel.unary_unary(
+            f"/{frames.SERVICE}/{method}", SigningRequest.SerializeToString, Certificate.FromString
+        )
+        return bytes(call(SigningRequest(pem=request), timeout=_CALL_SECONDS, metadata=_metadata()).pem)
 
 
 def converse(
@@ -52,38 +57,31 @@ def converse(
 ) -> None:
     """Answers requests until the stream ends.
 
-    The answering has a thread of its own, so that a site connects again at once even in a long epoch.
+    The answering is done by gRPC's own sending thread, which saves a hand-over at every step. This one
+    only waits, so a site connects again at once even in a long epoch.
     """
-    replies: SimpleQueue[Outgoing | None] = SimpleQueue()
+    opened: SimpleQueue[Any] = SimpleQueue()
 
-    def answer() -> None:
+    def replies() -> Iterator[bytes]:
+        requests = opened.get()
         try:
             while request := frames.receive(requests, limits.MESSAGE_BYTES):
-                replies.put(handle(request))
-                del request  # it may be as large as a model
+                reply = handle(request)
+                del request  # each may be as large as a model
+                yield from reply.frames()
+                del reply
         except WireError as error:
             log.error("refused what the coordinator sent: %s", error)
+            requests.cancel()
         except grpc.RpcError:
             pass
-        finally:
-            requests.cancel()
 
-    with _stub(route, credentials) as stub:
-        requests = stub.Session(_frames_of(replies), metadata=_metadata())
-        try:
-            if options.PROTOCOL_KEY in dict(requests.initial_metadata() or ()):
-                connected()
-                threading.Thread(target=answer, daemon=True).start()
-            if requests.code() != grpc.StatusCode.OK:
-                raise requests
-        finally:
-            replies.put(None)
-
-
-def _frames_of(replies: SimpleQueue[Outgoing | None]) -> Iterator[Frame]:
-    while reply := replies.get():
-        yield from reply.frames()
-        del reply
+    with _channel(route, credentials) as channel:
+        opened.put(requests := channel.stream_stream(f"/{frames.SERVICE}/Session")(replies(), metadata=_metadata()))
+        if options.PROTOCOL_KEY in dict(requests.initial_metadata() or ()):
+            connected()
+        if requests.code() != grpc.StatusCode.OK:
+            raise requests
 
 
 def _metadata() -> list[tuple[str, str]]:
@@ -91,11 +89,11 @@ def _metadata() -> list[tuple[str, str]]:
 
 
 @contextmanager
-def _stub(route: Route, credentials: Credentials) -> Iterator[CoordinatorStub]:
+def _channel(route: Route, credentials: Credentials) -> Iterator[grpc.Channel]:
     tls = grpc.ssl_channel_credentials(credentials.authority, credentials.key, credentials.certificate)
     with grpc.secure_channel(f"dns:///{route.address}", tls, options.channel_options(route.proxy)) as channel:
         try:
-            yield CoordinatorStub(channel)
+            yield channel
         except grpc.RpcError as error:
             if error.code() in _FINAL:
                 raise InputError(error.details()) from error

@@ -20,3 +20,9 @@ def sha256_of(weights: Weights) -> str:
 
 def layout_of(weights: Weights) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
     return {name: (array.shape, array.dtype) for name, array in weights.items()}
+
+
+def is_finite(array: Array) -> bool:
+    """A finite sum settles it in one pass, and without a copy."""
+    with np.errstate(all="ignore"):
+        return bool(np.isfinite(array.sum()) or np.isfinite(array).all())

@@ -26,3 +26,7 @@ Input = Annotated[Path, Option("--input", metavar="FILE", help="The new rows.")]
 Site = Annotated[str | None, Option("--site", metavar="NAME", help="In a simulation, use this site's model.")]
 WhichRun = Annotated[str | None, Option("--run", metavar="ID", help="A run other than the newest.")]
 TensorBoard = Annotated[Path | None, Option("--tensorboard", metavar="DIR", help="Write metrics for TensorBoard here.")]
+
+Device = Annotated[
+    str, Option("--device", envvar="HANSA_DEVICE", metavar="auto|cpu|cuda[:N]", help="Where networks compute.")
+]

@@ -8,7 +8,7 @@ import typer
 from typer import Option
 
 from hansa import process
-from hansa.cli.options import Allow, Data, Home, Threads
+from hansa.cli.options import Allow, Data, Device, Home, Threads
 from hansa_common.errors import InputError
 from hansa_common.listing import Listing
 from hansa_common.wire.address import Address
@@ -30,10 +30,11 @@ def server(
     data: Data = None,
     allow: Allow = None,
     threads: Threads = 1,
+    device: Device = "auto",
     certificate_days: Annotated[float, Option(min=1e-5, max=3650, help="How long certificates last.")] = 365,
 ) -> None:
     """Run the coordinator until it is stopped."""
-    process.prepare(threads)
+    process.prepare(threads, device)
     stop = process.stop_on_signals()
     from hansa_server.server import serve
 
@@ -53,9 +54,10 @@ def client(
     server: Annotated[str | None, Option(metavar="HOST:PORT", help="Dial this address from now on.")] = None,
     proxy: Annotated[str | None, Option(metavar="URL", envvar="HANSA_PROXY", help="An HTTP CONNECT proxy.")] = None,
     threads: Threads = 1,
+    device: Device = "auto",
 ) -> None:
     """Run a site until it is stopped."""
-    process.prepare(threads)
+    process.prepare(threads, device)
     stop = process.stop_on_signals()
     from hansa_client.client import Client
     from hansa_client.identity import Identity

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from hansa.cli.options import Datasets, JobFile, Out, TensorBoard
+from hansa import process
+from hansa.cli.options import Datasets, Device, JobFile, Out, TensorBoard
 from hansa_common.errors import InputError
 
 commands = typer.Typer(rich_help_panel="Simulate on this machine")
@@ -30,8 +31,10 @@ def run(
     seed: Annotated[int | None, Option(help="Use this seed instead of the job's.")] = None,
     datasets: Datasets = None,
     tensorboard: TensorBoard = None,
+    device: Device = "auto",
 ) -> None:
     """Run a job with every party as a process on this machine."""
+    process.prepare(device=device)
     from hansa import coordinator
     from hansa.progress import showing_progress
     from hansa.report.summary import print_summary

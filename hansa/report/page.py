@@ -90,7 +90,7 @@ def _of_scores(result: Result) -> dict[str, Any]:
 
 
 def _roc(curves: dict[str, Any]) -> plots.Plot | None:
-    named = {name: curve or ([], []) for name, curve in curves.items()}
+    named: dict[str, plots.Line] = {name: curve or ([], []) for name, curve in curves.items()}
     caption = "Nearer the top left is better. The dotted line is a guess."
     return plots.lines("ROC curves", caption, named, "false positive rate", "true positive rate", diagonal=True)
 

@@ -15,6 +15,7 @@ from hansa_common.privacy.gate import Gate
 from hansa_common.wire.codec import WireError, body_name
 from hansa_common.wire.frames import Incoming, Outgoing
 from hansa_common.wire.messages import Failure, Message
+from hansa_common.wire.spool import Spool
 from hansa_server.links import Inbox, Links, Posting
 from hansa_server.monitor import Interrupted, Monitor
 
@@ -46,11 +47,12 @@ class Replies(Mapping[str, Reply], Generic[Reply]):
 
     def __init__(self, received: dict[str, Incoming], refused: dict[str, HansaError]) -> None:
         self._received = dict(sorted(received.items()))
+        self.adjust: Callable[[Reply], Reply] = lambda reply: reply
         self.refused = {site: str(error) for site, error in sorted(refused.items())}
 
     def __getitem__(self, site: str) -> Reply:
         try:
-            return self._received[site].read()  # type: ignore[return-value]
+            return self.adjust(self._received[site].read())  # type: ignore[arg-type]
         except WireError as error:
             raise WireError(f"{site}: {error}") from error
 
@@ -77,14 +79,18 @@ class _Exchange:
 
 
 class Federation:
-    def __init__(self, run: str, attempt: int, links: Links, gate: Gate, monitor: Monitor, wait_seconds: float) -> None:
+    def __init__(
+        self, run: str, attempt: int, links: Links, gate: Gate, monitor: Monitor, spool: Spool, wait_seconds: float
+    ) -> None:
         self.traffic = Traffic()
         # Requests that bring a site up to date if it is late or has restarted. Without any, all must go back.
         self.briefing: list[Mapping[str, Message]] = []
+        self.precision = "float32"
         self._run = run
         self._sequence = attempt << 32
         self._links = links
         self._gate = gate
+        self._spool = spool
         self._monitor = monitor
         self._wait_seconds = wait_seconds
         self._began = time.monotonic()
@@ -149,8 +155,8 @@ class Federation:
         packed: dict[int, Outgoing] = {}
         for site, request in requests.items():
             if id(request) not in packed:
-                packed[id(request)] = Outgoing(self._run, self._sequence, self._gate.release(request))
-            self._links[site].post(Posting(packed[id(request)], exchange.reply_bytes, exchange.inbox))
+                packed[id(request)] = Outgoing(self._run, self._sequence, self._gate.release(request), self.precision)
+            self._links[site].post(Posting(packed[id(request)], exchange.reply_bytes, exchange.inbox, self._spool))
             exchange.bytes += packed[id(request)].size
 
     def _take(

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 
 from hansa_common.wire.frames import Incoming, Outgoing
+from hansa_common.wire.spool import Spool
 
 Inbox = SimpleQueue[tuple[str, Incoming | Exception]]
 
@@ -19,6 +20,7 @@ class Posting:
     request: Outgoing
     reply_bytes: int  # the most that the reply may hold
     inbox: Inbox
+    spool: Spool
 
 
 Stream = SimpleQueue[Posting | None]  # None ends the stream

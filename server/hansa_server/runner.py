@@ -18,6 +18,7 @@ from hansa_common.privacy.gate import Gate
 from hansa_common.privacy.plans import coordinator_plan
 from hansa_common.privacy.statement import statement
 from hansa_common.wire.messages import Close
+from hansa_common.wire.spool import Spool
 from hansa_server.federation import Federation, SiteRestarted
 from hansa_server.links import Links
 from hansa_server.monitor import Interrupted, Monitor
@@ -112,7 +113,10 @@ class Runner:
         monitor.progress = record.progress
         gate = Gate(record.id, coordinator_plan(job, record.purpose == "prediction"), self._store.ledger)
         attempt = self._store.next_attempt(record.id)
-        federation = Federation(record.id, attempt, self._links, gate, monitor, wait_seconds or job.wait_seconds)
+        federation = Federation(
+            record.id, attempt, self._links, gate, monitor, Spool(self._store.home), wait_seconds or job.wait_seconds
+        )
+        federation.precision = job.precision
         recording = bool(self._store.database.setting("simulated"))
         return Run(job, self._listing, self._store.folder(record.id), federation, gate, monitor, recording)
 

@@ -6,7 +6,6 @@ import socket
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 
 import grpc
 from cryptography import x509
@@ -14,10 +13,10 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
 from hansa_common import certificates
 from hansa_common.errors import InputError
-from hansa_common.wire import frames, hansa_pb2_grpc, options
+from hansa_common.wire import frames, options
 from hansa_common.wire.address import Address
 from hansa_common.wire.codec import WireError
-from hansa_common.wire.hansa_pb2 import Certificate, Frame, SigningRequest
+from hansa_common.wire.hansa_pb2 import Certificate, SigningRequest
 from hansa_server.authority import Authority, Refused
 from hansa_server.links import Link, Links, Stream
 
@@ -25,11 +24,10 @@ log = logging.getLogger(__name__)
 _MOST_STREAMS = 4096  # each holds a thread, and threads are made only as needed
 
 
-class Service(hansa_pb2_grpc.CoordinatorServicer):
-    def __init__(self, authority: Authority, links: Links, spool: Path) -> None:
+class Service:
+    def __init__(self, authority: Authority, links: Links) -> None:
         self._authority = authority
         self._links = links
-        self._spool = spool
         self._sessions: dict[str, tuple[str, Callable[[], None]]] = {}
 
     def Enrol(self, request: SigningRequest, context: grpc.ServicerContext) -> Certificate:
@@ -40,7 +38,7 @@ class Service(hansa_pb2_grpc.CoordinatorServicer):
         with _caller(context) as caller:
             return Certificate(pem=self._authority.renew(caller))
 
-    def Session(self, replies: Iterator[Frame], context: grpc.ServicerContext) -> Iterator[Frame]:
+    def Session(self, replies: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
         with _caller(context) as caller:
             site = self._authority.recognise(caller)
         link = self._links[site]
@@ -64,13 +62,13 @@ class Service(hansa_pb2_grpc.CoordinatorServicer):
             if standing.get(site) != fingerprint:
                 cancel()
 
-    def _converse(self, link: Link, stream: Stream, replies: Iterator[Frame]) -> Iterator[Frame]:
+    def _converse(self, link: Link, stream: Stream, replies: Iterator[bytes]) -> Iterator[bytes]:
         while posting := stream.get():
             if not link.is_posted(posting):
                 continue
             yield from posting.request.frames()
             try:
-                reply = frames.receive(replies, posting.reply_bytes, self._spool)
+                reply = frames.receive(replies, posting.reply_bytes, posting.spool)
                 if reply is None:
                     return
                 asked = posting.request.header
@@ -102,9 +100,15 @@ def _caller(context: grpc.ServicerContext) -> Iterator[x509.Certificate]:
 def listening(service: Service, authority: Authority, listen: Address, hosts: Sequence[str]) -> Iterator[int]:
     """Serves until the block ends, and yields the port."""
     server = grpc.server(ThreadPoolExecutor(_MOST_STREAMS), options=options.server_options())
-    hansa_pb2_grpc.add_CoordinatorServicer_to_server(service, server)
+    methods = {
+        call.__name__: grpc.unary_unary_rpc_method_handler(
+            call, SigningRequest.FromString, Certificate.SerializeToString
+        )
+        for call in (service.Enrol, service.Renew)
+    } | {"Session": grpc.stream_stream_rpc_method_handler(service.Session)}
+    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(frames.SERVICE, methods)])
     checks = health.HealthServicer()
-    checks.set("hansa.v1.Coordinator", health_pb2.HealthCheckResponse.SERVING)
+    checks.set(frames.SERVICE, health_pb2.HealthCheckResponse.SERVING)
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     _check_free(listen)
     port = server.add_secure_port(str(listen), _renewing_credentials(authority, hosts))

@@ -1,6 +1,7 @@
 """A TCP relay on loopback that can misbehave, or act as an HTTP CONNECT proxy."""
 
 import contextlib
+import queue
 import socket
 import struct
 import threading
@@ -8,8 +9,8 @@ import time
 
 
 class Pipe:
-    def __init__(self, near, far):
-        self.near, self.far = near, far
+    def __init__(self, near, far, delay):
+        self.near, self.far, self.delay = near, far, delay
         self.fault = None
         self.opened = self.active = time.monotonic()
 
@@ -19,9 +20,27 @@ class Pipe:
                 end.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
                 end.shutdown(socket.SHUT_RDWR)
 
+    def arrivals(self, source):
+        """What the source sends, each piece `delay` after it was sent."""
+        if not self.delay:
+            yield from iter(lambda: source.recv(65536), b"")
+            return
+        under_way = queue.SimpleQueue()
+
+        def read():
+            with contextlib.suppress(OSError):
+                while data := source.recv(2**20):
+                    under_way.put((time.monotonic() + self.delay, data))
+            under_way.put(None)
+
+        threading.Thread(target=read, daemon=True).start()
+        for due, data in iter(under_way.get, None):
+            time.sleep(max(0, due - time.monotonic()))
+            yield data
+
     def pump(self, source, sink):
         with contextlib.suppress(OSError):
-            while data := source.recv(65536):
+            for data in self.arrivals(source):
                 self.active = time.monotonic()
                 if self.fault == "lose a reply" and source is self.near and len(data) > 100:
                     break
@@ -36,7 +55,8 @@ class Pipe:
 class Relay:
     FAULTS = ("reset", "drop bytes", "go silent", "lose a reply")
 
-    def __init__(self, target_port, connect=False):
+    def __init__(self, target_port, connect=False, round_trip=0):
+        self._delay = round_trip / 2
         self._target, self._connect = ("127.0.0.1", target_port), connect
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
@@ -77,6 +97,6 @@ class Relay:
             return
         for end in (near, far):
             end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.pipes.append(pipe := Pipe(near, far))
+        self.pipes.append(pipe := Pipe(near, far, self._delay))
         threading.Thread(target=pipe.pump, args=(far, near), daemon=True).start()
         pipe.pump(near, far)

@@ -22,6 +22,8 @@ def conflicts(job: "Job") -> Iterator[str]:
         yield "sites see how the rows are split, so under `label_privacy` neither `group` nor `test` may use the label."
     if job.label_privacy and job.task == "regression":
         yield "`label_privacy` flips classes, and a number has none. Make classes with `label_above`."
+    if job.train.few_round_trips and job.guarantees_privacy:
+        yield "a run with `privacy` takes few round trips already. Remove `train.few_round_trips`."
     if job.label_privacy and job.train.loss:
         yield "`label_privacy` needs its own loss, which corrects for the flips. Remove `train.loss`."
     if job.gradient_privacy and job.stops_early and not job.guarantees_privacy:
@@ -40,7 +42,9 @@ def _with_kind(job: "Job") -> Iterator[str]:
         else ["score_local_models", "sources", "selection"]
     )
     unsuited += (
-        ["combine", "gradient_privacy"] if job.kind == "transfer" else ["target", "few_labels", "train.alignment"]
+        ["combine", "gradient_privacy", "train.few_round_trips", "train.local_steps"]
+        if job.kind == "transfer"
+        else ["target", "few_labels", "train.alignment"]
     )
     unsuited += [f"train.{key}" for key in (ONLY_FOR_EPOCHS if horizontal else ONLY_FOR_ROUNDS)]
     for key in (*job.changed(), *(f"train.{key}" for key in job.train.changed())):
@@ -91,6 +95,8 @@ def _with_secure_aggregation(job: "Job") -> Iterator[str]:
         "the vote on `sources`": job.sources,
         "a transfer job": job.kind == "transfer",
     }
+    if job.precision != "float32":
+        yield "masked values are 64-bit integers, so `precision` cannot shrink them. Drop it or `secure_aggregation`."
     for what, asked in needs_single_parts.items():
         if asked:
             yield f"{what} needs what each single site sends, and `secure_aggregation` shows only the sum. Drop one."

@@ -61,6 +61,7 @@ class Job(Reading):
     label_privacy: LabelPrivacy | None = None
     gradient_privacy: GradientPrivacy | None = None
     secure_aggregation: bool = False
+    precision: Annotated[Literal["float32", "float16", "int8"], AnyCase] = "float32"
     baselines: bool = True
     score_local_models: bool | None = None
     wait_seconds: PositiveFloat = 600

@@ -18,7 +18,7 @@ _SETTINGS = {
 }
 PRIVATE_ROUNDS = 40
 ONLY_FOR_ROUNDS = ("rounds", "local_epochs", "strategy", "sites_per_round", "quorum", "deadline_seconds")
-ONLY_FOR_EPOCHS = ("epochs", "local_steps")
+ONLY_FOR_EPOCHS = ("epochs", "local_steps", "few_round_trips")
 
 
 class Strategy(Schema):
@@ -64,7 +64,8 @@ class Train(Schema):
     loss: Loss | None = None
     momentum: Fraction = 0
     weight_decay: NonNegativeFloat | None = None
-    local_steps: Annotated[int, Field(gt=0, le=1000)] = 1
+    local_steps: Annotated[int, Field(gt=0, le=1000)] | None = None
+    few_round_trips: bool = False
 
     alignment: NonNegativeFloat | None = None
 

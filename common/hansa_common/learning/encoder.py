@@ -11,11 +11,13 @@ from hansa_common.errors import HansaError
 from hansa_common.job.job import Job
 from hansa_common.job.models import Mlp, Model
 from hansa_common.job.training import Train
-from hansa_common.learning.learner import Learner
-from hansa_common.learning.networks import build_encoder, seeded, weights_of
+from hansa_common.learning.learner import Learner, slices
+from hansa_common.learning.networks import build_encoder, weights_of
+from hansa_common.learning.passes import Pass
 from hansa_common.listing import Listing
 from hansa_common.wire.messages import Encode
 
+_CURVATURE = 2.5  # above 1, since the other parties are correcting the same errors meanwhile
 _TRANSFER_DECAY = 0.02
 
 
@@ -38,7 +40,7 @@ class Encoder:
         self.network, self.width = built or build_encoder(model, x.shape[1:], listing, self._seed)
         self._learner = Learner(self.network, train, averaging=job.stops_early)
         self._passes = 0
-        self._awaiting: tuple[Array, torch.Tensor] | None = None
+        self._awaiting: tuple[Array, Pass] | None = None
         self.kept = weights_of(self.network)
         self._first = self._learner.state()
 
@@ -56,7 +58,7 @@ class Encoder:
         if not request.training:
             return self.embed(rows)
         self._awaiting = rows, self._forward(rows)
-        return self._awaiting[1].detach().numpy()
+        return self._awaiting[1].output
 
     def embed(self, rows: Array) -> Array:
         return self._learner.infer(self._x[rows])
@@ -77,21 +79,23 @@ class Encoder:
     def _learn(self, rows: Array, gradients: Array, steps: int) -> None:
         if gradients.shape != (len(rows), self.width) or gradients.dtype != np.float32:
             raise HansaError("gradients arrived in the wrong shape.")
-        for _ in range(steps):
-            # The first step goes back through the very pass that made the embeddings, dropout and all.
-            awaiting, self._awaiting = self._awaiting, None
-            output = awaiting[1] if awaiting and np.array_equal(awaiting[0], rows) else self._forward(rows)
-            if output.requires_grad:
-                # The same as output.backward(gradients), which loads sympy to compare two shapes.
-                (output * torch.from_numpy(gradients)).sum().backward()
+        sent = self._awaiting[1] if self._awaiting and np.array_equal(self._awaiting[0], rows) else None
+        if steps == 1 or sent is None:
+            # Back through the very pass that made the embeddings, dropout and all.
+            (sent or self._forward(rows)).backward(gradients)
+            self._learner.step()
+            return
+        for part in slices(len(rows), steps):
+            forward, stale = self._forward(rows[part]), gradients[part] * len(rows)
+            # The gradients date from before these steps. Their outer product stands in for the curvature, and says how
+            # much of each the encoder has used up since (Zheng et al., 2017).
+            used = np.einsum("ij,ij->i", stale, forward.output - sent.output[part])
+            forward.backward(stale * (1 + _CURVATURE * used[:, None]) / len(stale))
             self._learner.step()
 
-    def _forward(self, rows: Array) -> torch.Tensor:
+    def _forward(self, rows: Array) -> Pass:
         self._passes += 1
-        self._learner.start_training()
-        with seeded(self._seed + self._passes):
-            output: torch.Tensor = self.network(torch.from_numpy(self._x[rows]))
-        return output
+        return self._learner.forward(self._x[rows], self._seed + self._passes)
 
     def _checked(self, rows: Array) -> Array:
         return checked_rows(rows, len(self._x))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,9 @@ from torch import nn
 
 from hansa_common.arrays import Array, Weights
 from hansa_common.job.training import Train
-from hansa_common.learning.networks import infer, load_weights, weights_of
+from hansa_common.learning.device import array_of, tensor_for
+from hansa_common.learning.networks import infer, load_weights, seeded, weights_of
+from hansa_common.learning.passes import DensePass, Pass, TorchPass, dense_layers
 
 _DEFAULT_RATES = {"sgd": 0.05, "adam": 0.003, "rmsprop": 0.001}
 _DEFAULT_DECAY = {"adam": 0.001}
@@ -22,6 +24,12 @@ _AVERAGING_RATE = 0.03
 def batches(rows: Array, size: int, draws: np.random.Generator) -> list[Array]:
     """One shuffled pass. A last row on its own joins the batch before it, since BatchNorm needs two."""
     return np.split(draws.permutation(rows), range(size, len(rows) - (size > 1), size))
+
+
+def slices(rows: int, steps: int) -> list[slice]:
+    """An exchange's rows as that many minibatches, or as fewer if one would have a single row."""
+    count = max(1, min(steps, rows // 2))
+    return [slice(rows * number // count, rows * (number + 1) // count) for number in range(count)]
 
 
 def rate_of(train: Train) -> float:
@@ -47,6 +55,15 @@ class Learner:
             parameter.data, parameter.grad = values.view_as(parameter), gradient.view_as(parameter)
         self._moments: dict[str, torch.Tensor] = {}
         self._steps = 0
+        self._dense = dense_layers(network)
+
+    def forward(self, x: Array, seed: int | None = None, *, to_input: bool = False) -> Pass:
+        """In training mode. Without a `seed`, the caller has seeded torch."""
+        if self._dense:
+            return DensePass(self._dense, x, to_input)
+        self.start_training()
+        with nullcontext() if seed is None else seeded(seed):
+            return TorchPass(self.network, x, to_input)
 
     def start_training(self) -> None:
         if not self.network.training:
@@ -56,11 +73,8 @@ class Learner:
         """Applies the gradient that has gathered, and clears it."""
         train, direction, rate = self._train, self.gradient, rate_of(self._train)
         self._steps += 1
-        if (
-            decay := _DEFAULT_DECAY.get(train.optimizer or "adam", 0)
-            if train.weight_decay is None
-            else train.weight_decay
-        ):
+        decay = _DEFAULT_DECAY.get(train.optimizer or "adam", 0) if train.weight_decay is None else train.weight_decay
+        if decay:
             direction.add_(self.vector, alpha=decay)
         if train.optimizer in (None, "adam"):  # Kingma and Ba, 2015
             spread = self._spread(0.999).div_(math.sqrt(1 - 0.999**self._steps)).add_(_EPSILON)
@@ -100,13 +114,17 @@ class Learner:
         load_weights(self.network, weights)
         self._moments.clear()
 
+    def close(self) -> None:
+        """Frees the gradient, which the network would otherwise keep."""
+        self.network.zero_grad()
+
     def state(self) -> dict[str, Any]:
-        moments = {name: tensor.numpy().copy() for name, tensor in self._moments.items()}
+        moments = {name: array_of(tensor).copy() for name, tensor in self._moments.items()}
         return {"weights": weights_of(self.network), "moments": moments, "steps": self._steps}
 
     def restore(self, state: dict[str, Any]) -> None:
         load_weights(self.network, state["weights"])
-        self._moments = {name: torch.tensor(array) for name, array in state["moments"].items()}
+        self._moments = {name: tensor_for(self.network, array.copy()) for name, array in state["moments"].items()}
         self._steps = state["steps"]
 
     def _moment(self, name: str) -> torch.Tensor:

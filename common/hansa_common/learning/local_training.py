@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-import torch
 
 from hansa_common import seeds
 from hansa_common.data.examples import Examples
@@ -25,12 +24,12 @@ def train_locally(
     adjust: Adjust = None,
 ) -> None:
     """One round's epochs. `adjust` may change the gradient before each step."""
-    learner.start_training()
     draws = seeds.generator(seed)
     with seeded(seed):
         for _ in range(train.local_epochs):
             for rows in batches(np.arange(len(examples)), train.batch_size or BATCH_SIZE, draws):
-                objective(learner.network(torch.from_numpy(examples.x[rows])), examples.labels[rows]).backward()
+                forward = learner.forward(examples.x[rows])
+                forward.backward(objective.gradient(forward.output, examples.labels[rows]))
                 if adjust:
                     adjust()
                 learner.step()

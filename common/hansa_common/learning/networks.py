@@ -6,13 +6,16 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch import nn
+from torch.nn import functional
 
 from hansa_common import limits
 from hansa_common.arrays import Array, Weights
 from hansa_common.errors import InputError
 from hansa_common.job.models import Factory, Layer, Mlp, Model
+from hansa_common.learning.device import array_of, place, tensor_for
 from hansa_common.listing import Listing
 
 Shape = tuple[int, ...]
@@ -34,6 +37,8 @@ def seeded(seed: int) -> Iterator[None]:
     """Sites in one process share torch's generator, so each takes it in turn."""
     with _GENERATOR:
         torch.default_generator.manual_seed(seed)
+        if torch.cuda.is_initialized():
+            torch.cuda.manual_seed_all(seed)
         yield
 
 
@@ -64,9 +69,12 @@ def default_head(encoders: Sequence[Model | None]) -> Model:
 def _build(model: Model | None, shape: Shape, outputs: int, listing: Listing, seed: int) -> tuple[nn.Module, int]:
     with seeded(seed):
         if isinstance(model, Factory):
-            return _from_factory(model.factory, shape, outputs, listing)
-        layers = model if isinstance(model, list) else default_layers(model, shape, outputs)
-        return _assemble(layers, shape)
+            network, width = _from_factory(model.factory, shape, outputs, listing)
+        else:
+            network, width = _assemble(
+                model if isinstance(model, list) else default_layers(model, shape, outputs), shape
+            )
+    return place(network), width
 
 
 def default_layers(model: Mlp | None, shape: Shape, outputs: int) -> list[Layer]:
@@ -135,12 +143,21 @@ def _measure(layer: Layer, shape: Shape) -> tuple[Shape, int]:
             )
 
 
+class _Convolution(nn.Conv2d):
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        """With channels last, a CPU convolves and pools in half the time. The weights keep their usual order."""
+        if not input.is_cpu or torch.compiler.is_exporting() or torch._C._are_functorch_transforms_active():
+            return super().forward(input)
+        weight = self.weight.clone(memory_format=torch.channels_last)
+        return functional.conv2d(input, weight, self.bias, self.stride, self.padding)
+
+
 def _module(layer: Layer, shape: Shape) -> nn.Module:
     match layer.type:
         case "linear":
             return nn.Linear(math.prod(shape), layer.size or 0)
         case "conv":
-            return nn.Conv2d(shape[0], layer.size or 0, *_window(layer))
+            return _Convolution(shape[0], layer.size or 0, *_window(layer))
         case "pool" | "avgpool":
             return (nn.MaxPool2d if layer.type == "pool" else nn.AvgPool2d)(*_window(layer))
         case "dropout":
@@ -158,7 +175,7 @@ def _module(layer: Layer, shape: Shape) -> nn.Module:
 def _from_factory(name: str, shape: Shape, outputs: int, listing: Listing) -> tuple[nn.Module, int]:
     factory = listing.factory(name)
     try:
-        network = factory(shape, outputs)
+        network = factory(shape, outputs).cpu()
         with torch.no_grad():
             _, width = network.eval()(torch.zeros(2, *shape)).shape
     except Exception as error:
@@ -170,7 +187,7 @@ def _from_factory(name: str, shape: Shape, outputs: int, listing: Listing) -> tu
 
 
 def weights_of(network: nn.Module) -> Weights:
-    return {name: tensor.numpy().copy() for name, tensor in network.state_dict().items()}
+    return {name: array_of(tensor).copy() for name, tensor in network.state_dict().items()}
 
 
 def load_weights(network: nn.Module, weights: Weights) -> None:
@@ -186,4 +203,4 @@ def infer(network: nn.Module, x: Array) -> Array:
     network.eval()
     with torch.no_grad():
         pieces = itertools.pairwise([*range(0, max(len(x), 1), step), len(x)])
-        return torch.cat([network(torch.from_numpy(x[start:stop])) for start, stop in pieces]).numpy()
+        return np.concatenate([array_of(network(tensor_for(network, x[start:stop]))) for start, stop in pieces])

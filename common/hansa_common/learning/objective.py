@@ -26,9 +26,25 @@ def learned_form(labels: Array, target: Target) -> Array:
 class Objective:
     def __init__(self, job: Job, target: Target, listing: Listing) -> None:
         self.target, self.loss = target, _loss_for(job, target, listing)
+        self._is_usual = not job.train.loss and not target.redrawn
+
+    def gradient(self, logits: Array, labels: Array) -> Array:
+        """Of the mean loss by the logits. The usual losses all give predicted less observed."""
+        if not self._is_usual:
+            self(tensor := torch.from_numpy(logits).requires_grad_(), labels).backward()
+            return np.asarray(tensor.grad)
+        with np.errstate(all="ignore"):
+            if not self.target.classes:
+                return np.asarray((logits - learned_form(labels, self.target)) * (2 / len(logits)))
+            if self.target.outputs == 1:
+                return np.asarray((1 / (1 + np.exp(-logits)) - learned_form(labels, self.target)) / len(logits))
+            chances = np.exp(logits - logits.max(axis=1, keepdims=True))
+            chances /= chances.sum(axis=1, keepdims=True)
+        chances[np.arange(len(labels)), labels] -= 1
+        return np.asarray(chances / len(logits))
 
     def __call__(self, logits: torch.Tensor, labels: Array) -> torch.Tensor:
-        return self.loss(logits, torch.from_numpy(learned_form(labels, self.target)))
+        return self.loss(logits, torch.from_numpy(learned_form(labels, self.target)).to(logits.device))
 
 
 def _loss_for(job: Job, target: Target, listing: Listing) -> Loss:
@@ -51,7 +67,7 @@ def _loss_for(job: Job, target: Target, listing: Listing) -> Loss:
 
 def _own_loss(function: Callable[..., torch.Tensor]) -> Loss:
     def checked(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        loss = function(logits, labels)
+        loss = function(logits.cpu(), labels.cpu())  # where any weights of its own are
         if not isinstance(loss, torch.Tensor) or loss.ndim:
             raise InputError(f"`train.loss` must be {_OWN_LOSS}.")
         return loss

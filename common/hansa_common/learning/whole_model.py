@@ -4,6 +4,7 @@ import functools
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from pydantic import TypeAdapter
 from torch import nn
 
@@ -16,6 +17,7 @@ from hansa_common.errors import InputError
 from hansa_common.home.state_file import State
 from hansa_common.job.job import Job
 from hansa_common.job.models import Mlp, Model
+from hansa_common.learning.device import array_of
 from hansa_common.learning.encoder import settings_for
 from hansa_common.learning.metrics import Tally, tally
 from hansa_common.learning.networks import (
@@ -26,7 +28,6 @@ from hansa_common.learning.networks import (
     default_layers,
     infer,
     load_weights,
-    weights_of,
 )
 from hansa_common.learning.objective import predictions_of
 from hansa_common.listing import Listing
@@ -74,18 +75,19 @@ class WholeModel:
         return _architectures().dump_json(self.job.model, exclude_none=True).decode()
 
     def frozen(self) -> Weights:
-        shared = self.shared()
-        return {name: tensor.numpy() for name, tensor in self.network.state_dict().items() if name not in shared}
+        return {name: array_of(tensor) for name, tensor in self.network.state_dict().items() if name in self._fixed}
 
     def represent(self, x: Array) -> Array:
         """What the last linear layer reads."""
         last, seen = [module for module in self.network.modules() if isinstance(module, nn.Linear)][-1], []
-        with last.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].flatten(1).numpy())):
+        with last.register_forward_pre_hook(lambda _, inputs: seen.append(array_of(inputs[0].flatten(1)))):
             infer(self.network, x)
         return np.asarray(np.nan_to_num(np.concatenate(seen)))
 
     def state(self) -> State:
-        return {"job": self.job, "encoding": self.encoding, "target": self.target, "weights": weights_of(self.network)}
+        """It holds views, so store it before the model changes."""
+        weights = {name: array_of(tensor) for name, tensor in self.network.state_dict().items()}
+        return {"job": self.job, "encoding": self.encoding, "target": self.target, "weights": weights}
 
     def parameter_names(self) -> list[str]:
         """Of the parameters that train."""
@@ -93,7 +95,7 @@ class WholeModel:
 
     def shared(self) -> Weights:
         """Views of what training changes: those parameters, and buffers such as BatchNorm's."""
-        return {name: tensor.numpy() for name, tensor in self.network.state_dict().items() if name not in self._fixed}
+        return {name: array_of(tensor) for name, tensor in self.network.state_dict().items() if name not in self._fixed}
 
     @functools.cached_property
     def _fixed(self) -> set[str]:
@@ -106,12 +108,22 @@ class WholeModel:
             name for name in buffers if name.rpartition(".")[0] in resting
         }
 
+    @functools.cached_property
+    def _layout(self) -> object:
+        return layout_of(self.shared())
+
     def load_shared(self, weights: Weights) -> None:
-        own = self.shared()
-        if layout_of(weights) != layout_of(own):
+        if layout_of(weights) != self._layout:
             raise InputError("the weights do not fit this party's network. Is a factory's code the same everywhere?")
-        for name, array in own.items():
-            array[...] = weights[name]
+        tensors = self.network.state_dict()
+        for name, array in weights.items():
+            tensors[name].copy_(torch.from_numpy(array))
+
+    def borrow(self, weights: Weights) -> None:
+        """As `load_shared`, without a copy. The model must then only predict, or it would change the lender's."""
+        for name, tensor in self.network.state_dict(keep_vars=True).items():
+            if name in weights:
+                tensor.data = torch.from_numpy(weights[name]).to(tensor.device)
 
     def predict(self, x: Array) -> Array:
         return predictions_of(infer(self.network, x) + self.offset, self.target)

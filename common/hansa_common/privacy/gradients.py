@@ -9,6 +9,7 @@ from torch.func import functional_call, grad, vmap
 
 from hansa_common.arrays import Array
 from hansa_common.errors import InputError
+from hansa_common.learning.device import array_of, tensor_for
 from hansa_common.privacy.mechanisms import clip_rows
 
 RowLoss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]  # of a batch of one output, and of one target
@@ -37,8 +38,8 @@ def clipped_sum(network: nn.Module, loss: RowLoss, x: Array, targets: Array, peo
     starts = np.flatnonzero(np.diff(people[order], prepend=-1))
     total = np.zeros(size)
     for rows in np.split(order, starts[:: max(1, _VALUES_AT_ONCE * len(starts) // max(1, size * len(x)))])[1:]:
-        pieces = by_row(parameters, torch.from_numpy(x[rows]), torch.from_numpy(targets[rows]))
-        gradients = torch.cat([piece.reshape(len(rows), -1) for piece in pieces.values()], dim=1).numpy()
+        pieces = by_row(parameters, tensor_for(network, x[rows]), tensor_for(network, targets[rows]))
+        gradients = array_of(torch.cat([piece.reshape(len(rows), -1) for piece in pieces.values()], dim=1))
         first = np.flatnonzero(np.diff(people[rows], prepend=-1))
         if len(first) < len(rows):
             gradients = np.add.reduceat(gradients, first) / np.diff(first, append=len(rows))[:, None]

@@ -11,7 +11,7 @@ import numpy as np
 from hansa_common import limits
 from hansa_common.arrays import Array
 from hansa_common.errors import HansaError
-from hansa_common.wire import hansa_pb2, messages
+from hansa_common.wire import hansa_pb2, messages, narrow
 from hansa_common.wire.messages import Message
 
 _NAMES = (
@@ -30,14 +30,15 @@ _NAMES = (
 _DTYPES = {name: np.dtype(name).newbyteorder("<") for name in _NAMES}
 _DTYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 _ALIGNMENT = 8
+_MAY_NARROW = (messages.Encode, messages.Embeddings, messages.Train, messages.Update)
 
 
 class WireError(HansaError):
     """A message is malformed, or past a limit."""
 
 
-def encode(run: str, sequence: int, message: Message) -> tuple[hansa_pb2.Header, list[memoryview]]:
-    writer = _Writer()
+def encode(run: str, sequence: int, message: Message, precision: str) -> tuple[hansa_pb2.Header, list[memoryview]]:
+    writer = _Writer(precision if isinstance(message, _MAY_NARROW) else "float32")
     body = {body_name(type(message).__name__): writer.flatten(message)}
     return hansa_pb2.Header(run=run, sequence=sequence, payload_bytes=writer.size, **body), writer.buffers
 
@@ -57,7 +58,8 @@ def body_name(kind: str) -> str:
 
 
 class _Writer:
-    def __init__(self) -> None:
+    def __init__(self, precision: str) -> None:
+        self._precision = precision
         self.buffers: list[memoryview] = []
         self.size = 0
 
@@ -70,6 +72,9 @@ class _Writer:
         return [self.flatten(item) for item in value] if isinstance(value, list) else value
 
     def _tensor(self, array: Array) -> dict[str, Any]:
+        if self._precision != "float32" and narrow.narrows(array):
+            values, scales = narrow.narrow(array, self._precision)
+            return self._tensor(values) | {"scales": self._tensor(scales)}
         if array.dtype not in _DTYPE_NAMES:
             raise WireError(f"tensors of type {array.dtype} cannot travel.")
         described = {"dtype": _DTYPE_NAMES[array.dtype], "shape": array.shape, "offset": self.size}
@@ -118,7 +123,14 @@ class _Reader:
         fits = self._unclaimed >= 0 and tensor.offset + size <= len(self._payload)
         if not fits or tensor.offset % _ALIGNMENT or math.prod(filter(None, shape)) > limits.MESSAGE_BYTES:
             raise WireError("a tensor's shape does not fit the bytes that came with it.")
-        return self._payload[tensor.offset : tensor.offset + size].view(dtype).reshape(shape)
+        values = self._payload[tensor.offset : tensor.offset + size].view(dtype).reshape(shape)
+        if not tensor.HasField("scales"):
+            return values
+        scales = None if tensor.scales.HasField("scales") else self._tensor(tensor.scales)
+        blocks = (-(-values.size // narrow.BLOCK),)
+        if scales is None or scales.dtype != np.float32 or scales.shape != blocks or dtype not in (np.float16, np.int8):
+            raise WireError("a tensor's scales do not fit its values.")
+        return narrow.widen(values, scales)
 
 
 @functools.cache

@@ -1,11 +1,9 @@
-"""Cuts a message into frames, and puts frames together again."""
+"""Cuts a message into serialised frames, and puts them together again."""
 
-import tempfile
-from collections.abc import Iterator
-from pathlib import Path
-from typing import IO
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
 from hansa_common import limits
 from hansa_common.arrays import Array
@@ -14,82 +12,94 @@ from hansa_common.wire import codec
 from hansa_common.wire.codec import WireError
 from hansa_common.wire.hansa_pb2 import Frame, Header
 from hansa_common.wire.messages import Message
+from hansa_common.wire.spool import Loan, Spool
 
+SERVICE = "hansa.v1.Coordinator"
 _SPOOL_ABOVE = 2**16
+# All that comes before the bytes of a full chunk in its frame. Going round protobuf with it saves five copies.
+_FULL = Frame(chunk=bytes(limits.CHUNK_BYTES)).SerializeToString()[: -limits.CHUNK_BYTES]
 
 
 class Outgoing:
     """Only a gate makes a `Released`, so nothing is sent that a gate has not passed."""
 
-    def __init__(self, run: str, sequence: int, released: Released) -> None:
-        self.header, self._buffers = codec.encode(run, sequence, released.message)
+    def __init__(self, run: str, sequence: int, released: Released, precision: str = "float32") -> None:
+        self.header, self._buffers = codec.encode(run, sequence, released.message, precision)
         self.size: int = self.header.ByteSize() + self.header.payload_bytes
 
-    def frames(self) -> Iterator[Frame]:
-        chunks = self._chunks()
-        yield Frame(header=self.header, chunk=next(chunks, b""))
-        for chunk in chunks:
-            yield Frame(chunk=chunk)
+    def frames(self) -> Iterator[bytes]:
+        chunks = _chunks(self._buffers)
+        yield Frame(header=self.header, chunk=b"".join(next(chunks, ()))).SerializeToString()
+        for pieces in chunks:
+            full = sum(map(len, pieces)) == limits.CHUNK_BYTES
+            yield b"".join([_FULL, *pieces]) if full else Frame(chunk=b"".join(pieces)).SerializeToString()
 
-    def _chunks(self) -> Iterator[bytes]:
-        pieces: list[memoryview] = []
-        room = limits.CHUNK_BYTES
-        for buffer in self._buffers:
-            while len(buffer) >= room:
-                yield b"".join([*pieces, buffer[:room]])
-                buffer, pieces, room = buffer[room:], [], limits.CHUNK_BYTES
-            pieces.append(buffer)
-            room -= len(buffer)
-        if room < limits.CHUNK_BYTES:
-            yield b"".join(pieces)
+
+def _chunks(buffers: Sequence[memoryview]) -> Iterator[list[memoryview]]:
+    pieces: list[memoryview] = []
+    room = limits.CHUNK_BYTES
+    for buffer in buffers:
+        while len(buffer) >= room:
+            yield [*pieces, buffer[:room]]
+            buffer, pieces, room = buffer[room:], [], limits.CHUNK_BYTES
+        pieces.append(buffer)
+        room -= len(buffer)
+    if room < limits.CHUNK_BYTES:
+        yield pieces
 
 
 class Incoming:
     """A whole message. Its payload may wait on disk until it is read."""
 
-    def __init__(self, header: Header, payload: Array | IO[bytes]) -> None:
+    def __init__(self, header: Header, payload: Array | Loan) -> None:
         self.header = header
         self.size: int = header.ByteSize() + header.payload_bytes
         self._payload = payload
 
     def read(self) -> Message:
-        if isinstance(self._payload, np.ndarray):
-            return codec.decode(self.header, self._payload)
-        self._payload.seek(0)
-        return codec.decode(self.header, np.fromfile(self._payload, np.uint8))
-
-    def __del__(self) -> None:
-        if not isinstance(self._payload, np.ndarray):
-            self._payload.close()
+        held = self._payload
+        return codec.decode(self.header, held.read(self.header.payload_bytes) if isinstance(held, Loan) else held)
 
 
-def receive(frames: Iterator[Frame], most_bytes: int, spool: Path | None = None) -> Incoming | None:
+def receive(frames: Iterator[bytes], most_bytes: int, spool: Spool | None = None) -> Incoming | None:
     """The next message, or None if the stream ends before it is whole."""
-    first = next(frames, None)
-    if first is None:
+    header, chunk = _next(frames)
+    if chunk is None:
         return None
-    if not first.HasField("header"):
+    if header is None:
         raise WireError("a message began without its header.")
-    header = Header()
-    header.CopyFrom(first.header)  # or the header would keep the first chunk alive
-    size = header.payload_bytes
-    if size > most_bytes:
+    if (size := header.payload_bytes) > most_bytes:
         raise WireError(f"a message of {size:,} bytes is past the limit of {most_bytes:,}.")
-    payload: Array | IO[bytes]
-    payload = tempfile.TemporaryFile(dir=spool) if spool and size > _SPOOL_ABOVE else np.empty(size, np.uint8)  # noqa: SIM115
-    incoming, filled, chunk = Incoming(header, payload), 0, first.chunk
+    payload, filled = spool.lend() if spool and size > _SPOOL_ABOVE else np.empty(size, np.uint8), 0
     while True:
         if filled + len(chunk) > size:
             raise WireError("a message is longer than its header says.")
-        if isinstance(payload, np.ndarray):
-            payload.data[filled : filled + len(chunk)] = chunk
+        if isinstance(payload, Loan):
+            payload.file.write(chunk)
+            payload.file.flush()
         else:
-            payload.write(chunk)
-        filled += len(chunk)
-        if filled == size:
-            return incoming
-        frame = next(frames, None)
-        if frame is None:
+            payload.data[filled : filled + len(chunk)] = chunk
+        if (filled := filled + len(chunk)) == size:
+            return Incoming(header, payload)
+        del chunk  # many streams may wait here at once
+        another, chunk = _next(frames)
+        if chunk is None:
             return None
-        if not (chunk := frame.chunk) or frame.HasField("header"):
+        if not chunk or another is not None:
             raise WireError("a message is shorter than its header says.")
+
+
+def _next(frames: Iterator[bytes]) -> tuple[Header | None, memoryview | None]:
+    if (data := next(frames, None)) is None:
+        return None, None
+    if len(data) == len(_FULL) + limits.CHUNK_BYTES and data.startswith(_FULL):
+        return None, memoryview(data)[len(_FULL) :]
+    try:
+        frame = Frame.FromString(data)
+    except DecodeError as error:
+        raise WireError("a frame is not protobuf.") from error
+    if not frame.HasField("header"):
+        return None, memoryview(frame.chunk)
+    header = Header()
+    header.CopyFrom(frame.header)  # or the header would keep the first chunk alive
+    return header, memoryview(frame.chunk)

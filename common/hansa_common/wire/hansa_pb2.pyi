@@ -123,14 +123,16 @@ class Header(_message.Message):
     def __init__(self, run: _Optional[str] = ..., sequence: _Optional[int] = ..., payload_bytes: _Optional[int] = ..., done: _Optional[_Union[Done, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., open: _Optional[_Union[Open, _Mapping]] = ..., opened: _Optional[_Union[Opened, _Mapping]] = ..., close: _Optional[_Union[Close, _Mapping]] = ..., check: _Optional[_Union[Check, _Mapping]] = ..., checked: _Optional[_Union[Checked, _Mapping]] = ..., match: _Optional[_Union[Match, _Mapping]] = ..., matched: _Optional[_Union[Matched, _Mapping]] = ..., align: _Optional[_Union[Align, _Mapping]] = ..., aligned: _Optional[_Union[Aligned, _Mapping]] = ..., encode: _Optional[_Union[Encode, _Mapping]] = ..., embeddings: _Optional[_Union[Embeddings, _Mapping]] = ..., save: _Optional[_Union[Save, _Mapping]] = ..., restore: _Optional[_Union[Restore, _Mapping]] = ..., finish: _Optional[_Union[Finish, _Mapping]] = ..., head: _Optional[_Union[Head, _Mapping]] = ..., survey: _Optional[_Union[Survey, _Mapping]] = ..., outline: _Optional[_Union[Outline, _Mapping]] = ..., list_levels: _Optional[_Union[ListLevels, _Mapping]] = ..., levels: _Optional[_Union[Levels, _Mapping]] = ..., measure: _Optional[_Union[Measure, _Mapping]] = ..., sums: _Optional[_Union[Sums, _Mapping]] = ..., agree: _Optional[_Union[Agree, _Mapping]] = ..., train: _Optional[_Union[Train, _Mapping]] = ..., update: _Optional[_Union[Update, _Mapping]] = ..., evaluate: _Optional[_Union[Evaluate, _Mapping]] = ..., scores: _Optional[_Union[Scores, _Mapping]] = ..., deliver: _Optional[_Union[Deliver, _Mapping]] = ..., census: _Optional[_Union[Census, _Mapping]] = ..., noisy_counts: _Optional[_Union[NoisyCounts, _Mapping]] = ..., vote: _Optional[_Union[Vote, _Mapping]] = ..., ballot: _Optional[_Union[Ballot, _Mapping]] = ..., begin_sum: _Optional[_Union[BeginSum, _Mapping]] = ..., round_keys: _Optional[_Union[RoundKeys, _Mapping]] = ..., meet_peers: _Optional[_Union[MeetPeers, _Mapping]] = ..., shares: _Optional[_Union[Shares, _Mapping]] = ..., take_shares: _Optional[_Union[TakeShares, _Mapping]] = ..., masked: _Optional[_Union[Masked, _Mapping]] = ..., unmask: _Optional[_Union[Unmask, _Mapping]] = ..., count: _Optional[_Union[Count, _Mapping]] = ..., confirm: _Optional[_Union[Confirm, _Mapping]] = ..., signature: _Optional[_Union[Signature, _Mapping]] = ...) -> None: ...
 
 class Tensor(_message.Message):
-    __slots__ = ("dtype", "shape", "offset")
+    __slots__ = ("dtype", "shape", "offset", "scales")
     DTYPE_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     OFFSET_FIELD_NUMBER: _ClassVar[int]
+    SCALES_FIELD_NUMBER: _ClassVar[int]
     dtype: str
     shape: _containers.RepeatedScalarFieldContainer[int]
     offset: int
-    def __init__(self, dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., offset: _Optional[int] = ...) -> None: ...
+    scales: Tensor
+    def __init__(self, dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., offset: _Optional[int] = ..., scales: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
 
 class Done(_message.Message):
     __slots__ = ()

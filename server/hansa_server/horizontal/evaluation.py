@@ -58,7 +58,7 @@ class Evaluator:
         """The run's findings and, unless they are on the rows that sites said they held out, on how many rows."""
         job, target, test = self._run.job, self._model.target, self._global_test
         if test is not None:
-            self._model.load_shared(weights)
+            self._model.borrow(weights)
             sheet = Scoresheet(target, test.labels, test.groups, {FEDERATED: self._model.predict(test.x)})
             return sheet.findings(), len(test)
         noised = bool(job.privacy and not job.protects_whole_sites and (job.test or job.test_fraction))
@@ -106,7 +106,7 @@ class Evaluator:
 
     def _on_global_test(self, weights: Weights) -> Metrics:
         assert self._global_test is not None
-        self._model.load_shared(weights)
+        self._model.borrow(weights)
         return self._model.tally(self._global_test).metrics(self._model.target)
 
     def _by_site(self, vectors: Mapping[str, Array], updates: Mapping[str, Update]) -> dict[str, Any]:

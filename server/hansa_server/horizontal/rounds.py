@@ -2,19 +2,21 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from hansa_common import seeds
-from hansa_common.arrays import Array, Weights, layout_of
+from hansa_common.arrays import Array, Weights, is_finite, layout_of
 from hansa_common.errors import HansaError
 from hansa_common.job.job import Job
 from hansa_common.job.training import PRIVATE_ROUNDS
 from hansa_common.learning.whole_model import WholeModel
 from hansa_common.secure.fixed_point import TENSORS
 from hansa_common.wire.messages import Train, Update
+from hansa_common.wire.narrow import narrows
 from hansa_server.federation import Quorum, Traffic
 from hansa_server.history import History, Schedule
 from hansa_server.horizontal import strategies
@@ -46,7 +48,7 @@ class State:
 
 
 def first_state(agreement: Agreement, model: WholeModel, history: History, traffic: Traffic) -> State:
-    state = State(agreement, {name: array.copy() for name, array in model.shared().items()}, None, history, traffic)
+    state = State(agreement, model.shared(), None, history, traffic)
     if model.job.train.strategy.name == "scaffold":
         size = sum(tensor.numel() for tensor in model.network.parameters() if tensor.requires_grad)
         state.control = np.zeros(size, np.float32)
@@ -91,9 +93,10 @@ def train_round(run: Run, state: State, model: WholeModel) -> Round:
     if combined.average is not None:
         settings = run.job.train.strategy
         weights = strategies.advance(state.weights, combined.average, state.moments, model.parameter_names(), settings)
-        if not all(np.isfinite(array).all() for array in weights.values()):
+        if not all(is_finite(array) for array in weights.values()):
             raise NotFinite("the global model is no longer finite.")
         state.weights = weights
+        model.borrow(weights)  # so that it lets go of the last round's
         if state.control is not None:
             state.control = (state.control + combined.control_change).astype(np.float32)
             state.counted |= dict.fromkeys(combined.round.entry["sites"], number)
@@ -110,6 +113,8 @@ def _combine(run: Run, state: State, requests: Mapping[str, Train]) -> _Combined
 
     size = sum(array.nbytes for array in state.weights.values())
     updates = run.federation.ask(requests, Update, quorum_of(run.job), check, extra_bytes=2 * size)
+    if run.job.precision != "float32":
+        updates.adjust = partial(_with_changes_added, state.weights)
     total = sum(rows[site] for site in updates)
     models = ((updates[site].weights, rows[site] / total) for site in updates)
     if settings.factory:
@@ -122,6 +127,12 @@ def _combine(run: Run, state: State, requests: Mapping[str, Train]) -> _Combined
         return _Combined(done, average)
     change = sum(np.asarray(updates[site].control) * float(rows[site]) for site in updates)
     return _Combined(done, average, change / max(_weight_of_all(run.job, state), total))
+
+
+def _with_changes_added(start: Weights, update: Update) -> Update:
+    """To the exact weights, so that the rounding of those that were sent does not pile up."""
+    added = {name: start[name] + change for name, change in update.weights.items() if narrows(change)}
+    return replace(update, weights=update.weights | added)
 
 
 def _combine_securely(run: Run, state: State, requests: Mapping[str, Train]) -> _Combined:
@@ -153,7 +164,7 @@ def check_update(update: Update, state: State, rows: int | None) -> None:
         raise HansaError("its update was refused: the tensors' names, shapes or types are not the model's.")
     if not 0 < update.rows <= _MOST_ROWS or rows not in (None, update.rows):
         raise HansaError(f"its update was refused: it claims {update.rows:,} rows, which is not what it has.")
-    if not all(np.isfinite(array).all() for array in sent.values()):
+    if not all(is_finite(array) for array in sent.values()):
         raise NotFinite("its update was refused: it holds NaN or infinite values.")
     if any((array < 0).any() for name, array in sent.items() if name.endswith("running_var")):
         raise HansaError("its update was refused: it holds a negative variance.")

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
+import torch
 
 from hansa_common.arrays import Array, Weights
 from hansa_common.errors import InputError
@@ -23,10 +24,11 @@ def mean(models: Weighted, settings: Strategy) -> Weights:
     total: Weights = {}
     for weights, share in models:
         for name, array in weights.items():
-            if name in total:
-                total[name] += array * share
+            if name in total and array.dtype == np.float32:
+                torch.from_numpy(total[name]).add_(torch.from_numpy(array), alpha=share)  # in one pass, with no copy
             else:
-                total[name] = np.asarray(array * share)
+                total[name] = np.asarray(total[name] + array * share if name in total else array * share)
+        del weights, array
     return total
 
 

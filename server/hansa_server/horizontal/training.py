@@ -122,7 +122,7 @@ def _finish(run: Run, state: State, model: WholeModel, evaluator: Evaluator) -> 
         findings["metrics"]["loss"] is None and state.history.kept
     ):  # a secure sum of scores is not repeated over other sites
         findings["metrics"] = state.history.entries[state.history.kept - 1]["test"]
-    model.load_shared(weights)
+    model.borrow(weights)
     run.folder.save(saved := model.state())
     reached = _hand_over(run, model, run.sites, quorum_of(run.job))
     rows = {

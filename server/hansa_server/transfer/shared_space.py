@@ -10,6 +10,7 @@ import torch
 from hansa_common import seeds
 from hansa_common.arrays import Array
 from hansa_common.errors import HansaError, InputError
+from hansa_common.learning.device import array_of, tensor_for
 from hansa_common.learning.learner import Learner
 from hansa_common.learning.networks import build_predictor, default_head, seeded, weights_of
 from hansa_common.learning.objective import Objective
@@ -47,25 +48,27 @@ class SharedSpace:
         }
         rows = {site: own for site, own in rows.items() if len(own) > 1 or site == self._target}
         embeddings = {
-            site: torch.from_numpy(values).requires_grad_() for site, values in self._exchange(rows, True).items()
+            site: tensor_for(self._learner.network, values).requires_grad_()
+            for site, values in self._exchange(rows, True).items()
         }
-        cohort, loss = self._roster.cohort, torch.zeros(())
+        cohort, losses = self._roster.cohort, []
         self._learner.start_training()
         self._steps += 1
         with seeded(self._seed + self._steps):
             for site, values in embeddings.items():
-                loss = loss + self._objective(self._learner.network(values), cohort.labels[rows[site]])
+                losses.append(self._objective(self._learner.network(values), cohort.labels[rows[site]]).cpu())
                 shared = np.flatnonzero(self._roster.places[site][batch] >= 0)
                 if site != self._target and len(shared):
                     distances = (values[: len(shared)] - embeddings[self._target][shared]).square().sum(dim=1)
-                    loss = loss + weight * distances.mean()
-        if not math.isfinite(loss.item()):
+                    losses.append(weight * distances.mean().cpu())
+        if not math.isfinite((loss := torch.stack(losses).sum()).item()):
             raise Diverged
         loss.backward()
         self._learner.step()
         self._owed = {
-            site: (self._roster.places[site][rows[site]], np.asarray(values.grad))
+            site: (self._roster.places[site][rows[site]], array_of(values.grad))
             for site, values in embeddings.items()
+            if values.grad is not None
         }
 
     def settle(self) -> None:
@@ -95,7 +98,7 @@ class SharedSpace:
         for site in sorted(owed.keys() | rows.keys()):
             asked = self._roster.places[site][rows[site]] if site in rows else None
             gradient_rows, gradients = owed.get(site, (None, None))
-            requests[site] = Encode(gradient_rows, gradients, self._run.job.train.local_steps, asked, training)
+            requests[site] = Encode(gradient_rows, gradients, 1, asked, training)
         replies = self._run.federation.ask(requests, Embeddings)
         found = {site: np.asarray(replies[site].values) for site in sorted(rows)}
         for site, values in found.items():

@@ -21,10 +21,21 @@ from hansa_server.vertical.split_network import Diverged, SplitNetwork
 # Every step is a round trip, so the default batch grows with the data.
 _STEPS_AN_EPOCH = 32
 _PATIENCE_STEPS = 160
+_FEW_EXCHANGES, _MOST_LOCAL_STEPS, _MOST_ROWS = 2, 32, 2**17
 
 
 def batch_size(job: Job, rows: int) -> int:
     return job.train.batch_size or min(max(32, math.ceil(rows / _STEPS_AN_EPOCH)), 4096)
+
+
+def local_steps(job: Job, rows: int) -> int:
+    """The minibatches in one exchange (FedBCD: Liu et al., 2019)."""
+    if not job.train.few_round_trips:
+        return job.train.local_steps or 1
+    size = batch_size(job, rows)
+    return job.train.local_steps or max(
+        1, min(math.ceil(rows / size / _FEW_EXCHANGES), _MOST_LOCAL_STEPS, _MOST_ROWS // size)
+    )
 
 
 def schedule_of(job: Job, rows: int) -> Schedule:
@@ -41,18 +52,20 @@ def train_epochs(
     job, parts = network.job, cohort.parts
     schedule = schedule_of(job, len(parts.train))
     watched = parts.validation if len(parts.validation) else parts.test
+    network.local_steps = local_steps(job, len(parts.train))
     while not history.is_over(schedule):
         began, end = time.perf_counter(), history.expected_end(schedule)
         epoch = batches(
             parts.train,
-            batch_size(job, len(parts.train)),
+            batch_size(job, len(parts.train)) * network.local_steps,
             seeds.generator(job.seed, "batches", history.steps),
         )
         try:
             for number, rows in enumerate(epoch):
                 monitor.working(phase, (history.steps + number / len(epoch)) / end, at_least=job.stops_early)
                 network.step(rows, cohort.labels[rows])
-            network.settle()
+            if not job.train.few_round_trips:  # there, the last gradients ride with the request for scores
+                network.settle()
             seconds = time.perf_counter() - began
             # With nothing held out, the last batch still shows whether the last step broke the weights.
             logits = network.logits(watched if len(watched) else epoch[-1])

@@ -1,12 +1,10 @@
 """The head, and the encoders that feed it, wherever they are."""
 
 import itertools
-import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import torch
 
 from hansa_common import limits, seeds
 from hansa_common.arrays import Array
@@ -14,11 +12,10 @@ from hansa_common.data.labels import Target
 from hansa_common.errors import HansaError, InputError
 from hansa_common.job.job import Job
 from hansa_common.learning.encoder import Encoder
-from hansa_common.learning.learner import Learner
+from hansa_common.learning.learner import Learner, slices
 from hansa_common.learning.networks import (
     build_predictor,
     default_head,
-    seeded,
     weights_of,
 )
 from hansa_common.learning.objective import Objective
@@ -68,23 +65,23 @@ class SplitNetwork:
         self.head = build_predictor(head, (self._head_width(),), target.outputs, listing, self._seed)
         self._learner = Learner(self.head, job.train, averaging=job.stops_early)
         self._kept, self._objective = weights_of(self.head), Objective(job, target, listing)
-        self._steps = 0
+        self._steps, self.local_steps = 0, 1
         self.transcript = Transcript()
         self._owed: tuple[Array | None, dict[str, Array]] = (None, {})
 
     def step(self, rows: Array, labels: Array) -> None:
         """One round trip: the last step's gradients go out, and this step's embeddings come back."""
-        combined = torch.from_numpy(self._combine(self._exchange(rows, training=True))).requires_grad_()
-        self._learner.start_training()
-        self._steps += 1
-        with seeded(self._seed + self._steps):
-            loss = self._objective(self.head(combined), labels)
-        if not math.isfinite(loss.item()):
-            raise Diverged
-        loss.backward()
-        self._learner.step()
-        assert combined.grad is not None
-        gradients = self._divide(combined.grad.numpy())
+        combined = self._combine(self._exchange(rows, training=True))
+        pieces = []
+        for part in slices(len(rows), self.local_steps):
+            self._steps += 1
+            forward = self._learner.forward(combined[part], self._seed + self._steps, to_input=True)
+            of_logits = self._objective.gradient(forward.output, labels[part])
+            if not np.isfinite(of_logits).all():
+                raise Diverged
+            pieces.append(np.asarray(forward.backward(of_logits)) * (len(of_logits) / len(rows)))
+            self._learner.step()
+        gradients = self._divide(np.concatenate(pieces))
         leaving = {site: returned(gradients[site], self.job, len(rows)) for site in self.remote}
         self.transcript.note("gradients", rows, leaving)
         self._owed = rows, gradients | leaving
@@ -131,8 +128,9 @@ class SplitNetwork:
 
     def _exchange(self, rows: Array | None, *, training: bool) -> dict[str, Array]:
         (owed_rows, gradients), self._owed = self._owed, (None, {})
-        steps = self.job.train.local_steps
-        requests = {name: Encode(owed_rows, gradients.get(name), steps, rows, training) for name in self.widths}
+        requests = {
+            name: Encode(owed_rows, gradients.get(name), self.local_steps, rows, training) for name in self.widths
+        }
         embeddings = {name: encoder.encode(requests.pop(name)) for name, encoder in self.local.items()}
         if self._federation and self.job.secure_aggregation:
             total = summed_embeddings(self._federation, requests, 0 if rows is None else len(rows))
