@@ -50,8 +50,7 @@ class Client:
         """Returns only by raising, when the site is refused for good."""
         with blaming(self._name), locked(self._store.home):
             self._note_connected(False)
-            if self._invitation and self._is_new(self._invitation):
-                self._enrol(self._invitation)
+            self.enrol()
             self._store.database.set("name", self._name)
             self._store.database.set("fingerprint", certificates.fingerprint(self._identity.key().public_key()))
             if self._address:
@@ -66,6 +65,10 @@ class Client:
                     log.debug("site %s: %s", self._name, error)
                 self._note_connected(False)
                 self._back_off(route, self._identity.credentials())  # they may have been renewed since
+
+    def enrol(self) -> None:
+        if self._invitation and self._is_new(self._invitation):
+            self._enrol(self._invitation)
 
     def _is_new(self, invitation: Invitation) -> bool:
         """A restart may bring the invitation that was used, and must not try it again."""

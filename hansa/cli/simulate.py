@@ -1,5 +1,6 @@
 """Commands for one person with files on one machine."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,11 @@ from hansa.cli.options import Datasets, Device, JobFile, Out, TensorBoard
 from hansa_common.errors import InputError
 
 commands = typer.Typer(rich_help_panel="Simulate on this machine")
+
+
+class Engine(StrEnum):
+    local = "local"
+    ray = "ray"
 
 
 @commands.command()
@@ -32,6 +38,8 @@ def run(
     datasets: Datasets = None,
     tensorboard: TensorBoard = None,
     device: Device = "auto",
+    engine: Annotated[Engine, Option(help="Where the sites run.")] = Engine.local,
+    ray_address: Annotated[str, Option(metavar="HOST:PORT", envvar="RAY_ADDRESS", help="For --engine ray.")] = "auto",
 ) -> None:
     """Run a job with every party as a process on this machine."""
     process.prepare(device=device)
@@ -44,8 +52,9 @@ def run(
 
     loaded = yaml_file.load(job, Job)
     loaded = loaded if seed is None else loaded.model_copy(update={"seed": seed})
+    options = Options(fresh, datasets, ray=ray_address if engine == Engine.ray else None)
     with showing_progress(tensorboard) as display:
-        result, record = simulate(loaded, job.parent, out, Options(fresh, datasets), display.watch, display.say)
+        result, record = simulate(loaded, job.parent, out, options, display.watch, display.say)
     display.finish(result)
     print_summary(result, out)
     coordinator.raise_failure(record)

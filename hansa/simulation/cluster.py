@@ -2,65 +2,51 @@
 
 import datetime
 import os
-import subprocess
-import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from types import TracebackType
+from typing import Protocol
 
+from hansa.simulation.child import Child
 from hansa.simulation.worker import Orders, Tenant
 from hansa.simulation.workspace import Workspace
-from hansa_common.errors import HansaError, listed
 from hansa_common.job.parties import COORDINATOR
+from hansa_common.wire.address import Address
 from hansa_server.authority import Authority
 from hansa_server.store import Store
 
-_RESTARTS = 3
+
+class Worker(Protocol):
+    def check(self) -> None: ...
+
+    def stop(self) -> None: ...
 
 
-class Child:
-    def __init__(self, orders: Orders, log: Path) -> None:
-        self.orders, self._log, self._restarts = orders, log, 0
-        self._start()
+class Engine(Protocol):
+    """Where the sites' workers run."""
 
-    def check(self) -> None:
-        status = self._process.poll()
-        if status is None:
-            return
-        if status > 0 or self._restarts == _RESTARTS:
-            last = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
-            cause = last if status > 0 else f"signal {-status} ended it {_RESTARTS + 1} times; is memory short?"
-            raise HansaError(f"{listed(self.orders.parties)}: the process ended: {cause} See {self._log}.")
-        self._restarts += 1
-        self.stop()
-        self._start()
+    host: str  # at which they reach the coordinator
+    workers: int
 
-    def stop(self) -> None:
-        self._process.kill()
-        self._process.communicate()
+    def start(self, orders: Orders, log: Path) -> Worker: ...
 
-    def _start(self) -> None:
-        with self._log.open("ab") as log:
-            # In a session of its own, so that Ctrl-C reaches only the parent.
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "hansa.simulation.worker", self._log.stem],
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
-        assert self._process.stdin
-        self._process.stdin.write(self.orders.model_dump_json().encode() + b"\n")
-        self._process.stdin.flush()
+
+class Local:
+    host, workers = "127.0.0.1", os.cpu_count() or 1
+
+    def start(self, orders: Orders, log: Path) -> Worker:
+        return Child(orders, log)
 
 
 class Cluster:
-    def __init__(self, workspace: Workspace, store: Store) -> None:
-        self._workspace, self._store = workspace, store
+    def __init__(self, workspace: Workspace, store: Store, engine: Engine) -> None:
+        self._workspace, self._store, self._engine = workspace, store, engine
         self._manifest, self._files = workspace.manifest(), workspace.files()
-        self._children: list[Child] = []
+        self._children: list[Worker] = []
 
     def __enter__(self) -> "Cluster":
+        self._workspace.logs.mkdir(exist_ok=True)
         try:
             self._start_sites(self._start_coordinator())
         except BaseException:
@@ -77,7 +63,8 @@ class Cluster:
 
     def _start_coordinator(self) -> str:
         self._store.database.set("address", None)
-        child = self._start(COORDINATOR, {COORDINATOR: self._tenant(COORDINATOR)}, "127.0.0.1:0")
+        orders = self._orders({COORDINATOR: self._tenant(COORDINATOR)}, str(Address(self._engine.host, 0)))
+        self._children.append(child := Child(orders, self._workspace.logs / f"{COORDINATOR}.log"))
         while not (address := self._store.database.setting("address")):
             child.check()
             time.sleep(0.02)
@@ -93,21 +80,20 @@ class Cluster:
                 if site in enrolled:  # its enrolment was cut short
                     authority.revoke(site)
                 tenant.invitation = authority.invite(site, address, datetime.timedelta(hours=1))
-        workers = min(len(tenants), os.cpu_count() or 1)
+        workers = min(len(tenants), self._engine.workers)
         for number in range(workers):
-            self._start(f"sites-{number + 1}", dict(list(tenants.items())[number::workers]), address)
+            orders = self._orders(dict(list(tenants.items())[number::workers]), address)
+            self._children.append(self._engine.start(orders, self._workspace.logs / f"sites-{number + 1}.log"))
 
     def _tenant(self, party: str) -> Tenant:
         sources = self._workspace.path.glob("inputs/source-*.safetensors") if party == COORDINATOR else []
         own = [self._files[party]] if party in self._files else []
         return Tenant(home=self._workspace.home(party), files=[*own, *sources])
 
-    def _start(self, name: str, parties: dict[str, Tenant], address: str) -> Child:
-        self._workspace.logs.mkdir(exist_ok=True)
-        orders = Orders(parties=parties, address=address, code=self._manifest.code, factories=self._manifest.factories)
-        self._children.append(Child(orders, self._workspace.logs / f"{name}.log"))
-        return self._children[-1]
+    def _orders(self, parties: dict[str, Tenant], address: str) -> Orders:
+        return Orders(parties=parties, address=address, code=self._manifest.code, factories=self._manifest.factories)
 
     def _stop(self) -> None:
-        for child in reversed(self._children):
-            child.stop()
+        with ExitStack() as stopping:
+            for child in self._children:
+                stopping.callback(child.stop)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hansa import coordinator, outputs
 from hansa.coordinator import Result, Watcher
-from hansa.simulation.cluster import Cluster
+from hansa.simulation.cluster import Cluster, Engine, Local
 from hansa.simulation.materials import gather
 from hansa.simulation.workspace import Workspace
 from hansa_client.store import SiteStore
@@ -33,6 +33,7 @@ class Options:
     datasets: Path | None = None
     code: Path | None = None  # where factories are found, if not beside the job
     transient: Path | None = None  # a folder that will not last, so that the run keeps copies of its files
+    ray: str | None = None  # a cluster's address
 
 
 def simulate(
@@ -55,7 +56,7 @@ def simulate(
         record = _queued(store, materials.job, say)
         if record.status in UNFINISHED:
             outputs.clear_outputs(out)
-            with running(workspace, store, watch) as watch_all:
+            with running(workspace, store, watch, _engine(options, job)) as watch_all:
                 record = coordinator.wait(store, record.id, watch_all)
         elif (out / "report.html").exists():
             return outputs.read_result(out), record
@@ -76,15 +77,24 @@ def simulate(
 
 
 @contextmanager
-def running(workspace: Workspace, store: Store, watch: Watcher) -> Iterator[Watcher]:
+def running(workspace: Workspace, store: Store, watch: Watcher, engine: Engine | None = None) -> Iterator[Watcher]:
     """Hosts the parties, and yields a watcher that also looks after their processes."""
-    with Cluster(workspace, store) as cluster:
+    with Cluster(workspace, store, engine or Local()) as cluster:
 
         def watch_all(record: RunRecord) -> None:
             cluster.check()
             watch(record)
 
         yield watch_all
+
+
+def _engine(options: Options, job: Job) -> Engine:
+    if options.ray is None:
+        return Local()
+    from hansa.simulation.on_ray import Ray
+
+    # A replacement would draw its noise again, and so spend the budget twice.
+    return Ray(options.ray, replaceable=not job.privacy)
 
 
 def _queued(store: Store, job: Job, say: Callable[[str], None]) -> RunRecord:

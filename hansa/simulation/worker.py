@@ -1,5 +1,6 @@
 """A process that hosts the coordinator, or some of the sites. It lives as long as its standard input is open."""
 
+import shutil
 import sys
 import threading
 from pathlib import Path
@@ -25,6 +26,7 @@ class Orders(BaseModel):
     address: str
     code: Path
     factories: list[str]
+    scratch: Path | None = None  # a folder of copies, which must not outlive the parent
 
     def listing(self, party: str) -> Listing:
         # A file that has gone is named when a job asks for it.
@@ -49,9 +51,11 @@ def host(orders: Orders, stop: threading.Event) -> None:
         process.run_until(stop, *(client.run for client in clients))
 
 
-def _follow_parent() -> None:
+def _follow_parent(orders: Orders) -> None:
     """The pipe closes when the parent ends, even by kill -9."""
     sys.stdin.read()
+    if orders.scratch:
+        shutil.rmtree(orders.scratch, ignore_errors=True)
     process.leave(0)
 
 
@@ -59,7 +63,7 @@ def main() -> None:
     process.prepare()
     process.log_to_stderr()
     orders = Orders.model_validate_json(sys.stdin.readline())
-    threading.Thread(target=_follow_parent, daemon=True).start()
+    threading.Thread(target=_follow_parent, args=(orders,), daemon=True).start()
     try:
         host(orders, threading.Event())
     except HansaError as error:

@@ -88,9 +88,8 @@ class Workspace:
         sha256 = {f"{party}'s file {path.name}": file_sha256(path) for party, path in materials.files.items()}
         sha256 |= {f"the source {name}": file_sha256(path) for name, path in materials.sources.items()}
         find_code_in(code)
-        for factory in materials.job.factories:
-            for path in _sources(factory.partition(":")[0].partition(".")[0], code):
-                sha256[f"the code in {path.relative_to(code)}"] = file_sha256(path)
+        for path in code_of(materials.job.factories, code):
+            sha256[f"the code in {path.relative_to(code)}"] = file_sha256(path)
         files = {
             party: "inputs" / path.relative_to(self.staging) if path.is_relative_to(self.staging) else path
             for party, path in materials.files.items()
@@ -120,6 +119,10 @@ class Workspace:
 def find_code_in(folder: Path) -> None:
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
+
+
+def code_of(factories: list[str], code: Path) -> list[Path]:
+    return sorted({path for name in factories for path in _sources(name.partition(":")[0].partition(".")[0], code)})
 
 
 def _sources(module: str, code: Path, seen: frozenset[str] = frozenset()) -> set[Path]:

@@ -83,18 +83,26 @@ def common_levels(table: Table, name: str, least_count: int) -> list[str]:
 
 def type_of(table: Table, name: str) -> ColumnType | None:
     """None if every cell is missing."""
-    present = table.column(name)[~table.absent(name)]
+    cells = table.column(name)
+    if len(cells) and numbers.all_plain(cells) is not None and not table.reading.columns:
+        return "category" if _is_code(cells) else "number"
+    present = cells[~table.absent(name)]
     if present.empty:
         return None if table.levels(name).nunique() <= 1 else "category"
     if dates.looks_like_date(present).mean() >= _MOSTLY:
         return "date"
     values = next(iter(numbers.readings(present).values()))
     numeric = ~np.isnan(values)
-    if present.str.fullmatch(r"\d+").all() and present.str.fullmatch(r"0\d+").any():
-        return "category"  # leading zeros mark a code
+    if _is_code(present):
+        return "category"
     if numeric.all() or (numeric.mean() > 0.5 and _strays_are_mistakes(present, values)):
         return "number"
     return "category"
+
+
+def _is_code(cells: pd.Series) -> bool:
+    """Leading zeros mark one."""
+    return bool(cells.str.isdigit().all() and cells.str.fullmatch(r"0\d+").any())
 
 
 def _strays_are_mistakes(present: pd.Series, values: np.ndarray) -> bool:

@@ -4,16 +4,20 @@ import re
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from hansa_common.arrays import Array
 
 _PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+_THOUSANDS = r"(?:^|[^0-9])[1-9][0-9]{0,2}\.[0-9]{3}(?:[^0-9]|$)"
 _SPACES = " \u00a0\u202f\u2009"
 _CURRENCY = f"[{_SPACES}]*(?:[$€£¥₹]|EUR|USD|GBP|CHF)[{_SPACES}]*"
 
 
 def parse_numbers(cells: pd.Series, decimal: str) -> Array:
     """NaN where a cell is no number with this decimal mark."""
+    if decimal == "." and (values := all_plain(cells)) is not None:
+        return values
     plain = cells.str.fullmatch(_PLAIN if decimal == "." else r"[+-]?[0-9]+").to_numpy()
     values = np.full(len(cells), np.nan)
     values[plain] = _floats(cells[plain])
@@ -23,6 +27,15 @@ def parse_numbers(cells: pd.Series, decimal: str) -> Array:
             values[dressed] = _parse_dressed(cells[dressed].str.normalize("NFKC"), decimal)
     values[np.isinf(values)] = np.nan
     return values
+
+
+def all_plain(cells: pd.Series) -> Array | None:
+    """The quick way, where every cell is a number as a program writes it."""
+    try:
+        values: Array = pa.array(cells).cast(pa.float64()).to_numpy(zero_copy_only=False).copy()
+    except pa.ArrowInvalid:
+        return None
+    return values if np.isfinite(values).all() else None
 
 
 def _parse_dressed(cells: pd.Series, decimal: str) -> Array:
@@ -51,8 +64,10 @@ def readings(cells: pd.Series) -> dict[str, Array]:
     """The values under each decimal mark that explains the most cells: one entry, unless it is ambiguous."""
     point = parse_numbers(cells, ".")
     unread = int(np.isnan(point).sum())
-    if not cells.str.contains(",", regex=False).any() and not cells.str.contains(r"\.[0-9]{3}(?:[^0-9]|$)").any():
-        return {".": point}
+    if not cells.str.contains(r",|\..*\.").any():
+        dotted = cells[cells.str.contains(".", regex=False).to_numpy() & ~np.isnan(point)]
+        if dotted.empty or not all(some.str.contains(_THOUSANDS).all() for some in (dotted.head(100), dotted)):
+            return {".": point}
     comma = parse_numbers(cells, ",")
     if unread != np.isnan(comma).sum():
         return {".": point} if unread < np.isnan(comma).sum() else {",": comma}

@@ -37,6 +37,7 @@ class Table:
     points_may_group: bool = False  # semicolon files come from places where 1.234 can be a thousand
     # Under a guarantee no cell may change how another is read, nor end the run. One that is unreadable is missing.
     cellwise: bool = False
+    _marks: dict[str, str] = field(default_factory=dict, init=False, repr=False)
     source: "Table | None" = field(default=None, repr=False)
 
     def __len__(self) -> int:
@@ -102,6 +103,11 @@ class Table:
         return notices
 
     def decimal_mark(self, name: str) -> str:
+        if name not in self._marks:
+            self._marks[name] = self._find_mark(name)
+        return self._marks[name]
+
+    def _find_mark(self, name: str) -> str:
         cells = self.column(name)
         marks = list(numbers.readings(cells))
         if len(marks) == 1:
@@ -142,6 +148,8 @@ class Table:
         return marks
 
     def _checked(self, name: str, values: Array, expected: str) -> Array:
+        if not self.reading.columns and not np.isnan(values).any():
+            return values
         absent = self.absent(name)
         stray = np.isnan(values) & ~absent
         if stray.any() and not self.cellwise:

@@ -1,0 +1,28 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from conftest import unavailable
+from support.memory import predict_offline, train
+from support.processes import result_in, write_job
+from support.samples import horizontal
+
+# Ray listens on every interface, so it gets a network with nothing but loopback. Its processes end with the namespace.
+APART = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
+
+
+def test_ray_gives_the_same_model_though_a_worker_is_lost(tmp_path, monkeypatch):
+    if not shutil.which("unshare") or subprocess.run([*APART, "ip", "link"], capture_output=True).returncode:
+        unavailable("the Ray test needs `unshare` and `ip`, and the right to make a network namespace")
+    (tmp_path / "beside.py").write_text((Path(__file__).parent / "own_code.py").read_text())
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))  # where Ray keeps a token
+    monkeypatch.syspath_prepend(tmp_path)
+    job = horizontal(tmp_path, train={"rounds": 60}, model={"factory": "beside:linear"}, baselines=False)
+    command = [*APART, sys.executable, "-m", "support.ray_cluster", write_job(tmp_path, job), tmp_path / "out"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parent, timeout=300)
+    assert done.returncode == 0, done.stderr
+    assert result_in(tmp_path / "out")["model_sha256"] == train(tmp_path, job)["model_sha256"]
+    for homes in ("out/homes", "homes"):
+        predict_offline(tmp_path / homes / "b", tmp_path / "a.csv", tmp_path / homes / "p.csv", ["beside:linear"])
+    assert (tmp_path / "out/homes/p.csv").read_text() == (tmp_path / "homes/p.csv").read_text()
