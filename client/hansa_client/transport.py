@@ -1,6 +1,7 @@
 """A site's gRPC calls. It only ever dials out."""
 
 import logging
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,6 +20,10 @@ from hansa_common.wire.frames import Incoming, Outgoing
 from hansa_common.wire.hansa_pb2 import Certificate, SigningRequest
 
 log = logging.getLogger(__name__)
+# A thread that waits in gRPC wakes ten times a second, to look for signals that only the main thread gets.
+# With hundreds of sites in a process, that takes all of a core.
+grpc._common.MAXIMUM_WAIT_TIMEOUT = 30
+
 _CALL_SECONDS = 20
 _FINAL = (grpc.StatusCode.PERMISSION_DENIED, grpc.StatusCode.FAILED_PRECONDITION)
 
@@ -61,6 +66,7 @@ def converse(
     only waits, so a site connects again at once even in a long epoch.
     """
     opened: SimpleQueue[Any] = SimpleQueue()
+    ended = threading.Event()
 
     def replies() -> Iterator[bytes]:
         requests = opened.get()
@@ -80,6 +86,8 @@ def converse(
         opened.put(requests := channel.stream_stream(f"/{frames.SERVICE}/Session")(replies(), metadata=_metadata()))
         if options.PROTOCOL_KEY in dict(requests.initial_metadata() or ()):
             connected()
+        requests.add_done_callback(lambda _: ended.set())
+        ended.wait()
         if requests.code() != grpc.StatusCode.OK:
             raise requests
 

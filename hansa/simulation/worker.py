@@ -1,6 +1,6 @@
 """A process that hosts the coordinator, or some of the sites. It lives as long as its standard input is open."""
 
-import shutil
+import os
 import sys
 import threading
 from pathlib import Path
@@ -55,7 +55,8 @@ def _follow_parent(orders: Orders) -> None:
     """The pipe closes when the parent ends, even by kill -9."""
     sys.stdin.read()
     if orders.scratch:
-        shutil.rmtree(orders.scratch, ignore_errors=True)
+        # From a new program, so that no site is still running to see its home go.
+        os.execv(sys.executable, [sys.executable, "-c", "import shutil, sys; shutil.rmtree(sys.argv[1])", orders.scratch])
     process.leave(0)
 
 

@@ -100,7 +100,8 @@ class Authority:
         site = certificates.name_in(caller)
         if site == certificates.INVITED:
             raise Refused("an invitation may only enrol.")
-        if self.standing().get(site) != fingerprint(caller.public_key()):
+        query = "SELECT 1 FROM sites WHERE name = ? AND fingerprint = ? AND NOT revoked"
+        if not self._database.execute(query, site, fingerprint(caller.public_key())):
             raise Refused("the coordinator has revoked this site's certificate. Ask it for a new invitation.")
         return site
 
