@@ -33,18 +33,26 @@ def steps(folder: Path) -> Figures:
 
 
 def rounds(folder: Path) -> Figures:
-    idle = run(idle_horizontal(folder, 2, [{"linear": 1}], 50), folder / "out")["coordinator_peak"]
-    found = {"hansa idle, GB": idle / 1e9, "bare loop, 2 sites, s": period(rivals.bare_loop(folder, "rounds")["ends"])}
-    for sites, count in ((2, 8), (8, 5), (32, 3)):
-        result = run(idle_horizontal(folder, sites, MODEL, count), folder / "out")
-        found[f"hansa, {sites} sites, s"] = period_of(result)
-        found[f"hansa, {sites} sites, models above idle"] = (result["coordinator_peak"] - idle) / MODEL_BYTES
-        if sites < 32:
-            flower = rivals.flower(folder, sites, 25_000_000, 4)
-            found[f"Flower, {sites} sites, s"] = period(flower["ends"])
-            found[f"Flower, {sites} sites, GB"] = flower["peak"] / 1e9
-            found[f"Flower / hansa, {sites} sites"] = period(flower["ends"]) / period_of(result)
+    found = {"bare loop, 2 sites, s": period(rivals.bare_loop(folder, "rounds")["ends"])}
+    for sites, count in ((2, 7), (8, 4)):
+        ours = period_of(run(idle_horizontal(folder, sites, MODEL, count), folder / "out"))
+        flower = rivals.flower(folder, sites, 25_000_000, 4)
+        found[f"hansa, {sites} sites, s"], found[f"Flower, {sites} sites, s"] = ours, period(flower["ends"])
+        found[f"Flower / hansa, {sites} sites"] = period(flower["ends"]) / ours
+        found[f"Flower's server, {sites} sites, GB"] = flower["peak"] / 1e9
     return found
+
+
+def memory(folder: Path) -> Figures:
+    idle, *peaks = (
+        run(idle_horizontal(folder, sites, model, rounds), folder / "out")["coordinator_peak"]
+        for sites, model, rounds in ((2, [{"linear": 1}], 50), (2, MODEL, 3), (8, MODEL, 2), (32, MODEL, 2))
+    )
+    above = {
+        f"{sites} sites, models above idle": (peak - idle) / MODEL_BYTES
+        for sites, peak in zip((2, 8, 32), peaks, strict=True)
+    }
+    return {"idle, GB": idle / 1e9} | above
 
 
 def deployment(folder: Path) -> Figures:
@@ -72,7 +80,7 @@ def _seconds(*words: object) -> float:
     return time.monotonic() - began
 
 
-CASES = {case.__name__: case for case in (steps, rounds, deployment, digits, psi)}
+CASES = {case.__name__: case for case in (steps, rounds, digits, psi, memory, deployment)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -81,7 +89,7 @@ if __name__ == "__main__":
     asked = parser.parse_args()
     for case in asked.cases:
         samples = defaultdict(list)
-        for _ in range(1 if case == "deployment" else asked.times):
+        for _ in range(1 if case in ("memory", "deployment") else asked.times):
             with tempfile.TemporaryDirectory() as scratch:
                 for name, value in CASES[case](Path(scratch)).items():
                     samples[name].append(value)

@@ -36,6 +36,8 @@ _ROLES = {
 }
 _DRY_RUN = "hansa_client.dry_run:check"
 _APPROVAL_SECONDS = 0.5
+# Hundreds of sites in one process would otherwise all fight over the interpreter, each with its temporaries in memory.
+_TURNS = threading.Semaphore(2)
 
 
 class Site:
@@ -49,7 +51,8 @@ class Site:
         self._busy = threading.Lock()
 
     def handle(self, request: Incoming) -> Outgoing:
-        with self._busy:  # a new stream may bring a request again while the old one is still working on it
+        # A new stream may bring a request again while the old one is still working on it.
+        with self._busy, _TURNS:
             return self._handle(request)
 
     def _handle(self, request: Incoming) -> Outgoing:

@@ -56,7 +56,9 @@ def _follow_parent(orders: Orders) -> None:
     sys.stdin.read()
     if orders.scratch:
         # From a new program, so that no site is still running to see its home go.
-        os.execv(sys.executable, [sys.executable, "-c", "import shutil, sys; shutil.rmtree(sys.argv[1])", orders.scratch])
+        os.execv(
+            sys.executable, [sys.executable, "-c", "import shutil, sys; shutil.rmtree(sys.argv[1])", orders.scratch]
+        )
     process.leave(0)
 
 
