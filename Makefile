@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 STUBS ?= common
 
-.PHONY: install demo test soak bench lint stubs check-stubs lock
+.PHONY: install demo test soak bench check-install lint stubs check-stubs lock
 
 install: $(READY)
 
@@ -17,6 +17,7 @@ demo: $(READY)
 	$(BIN)/hansa demo
 
 test: $(READY)
+	$(BIN)/python -m compileall -q hansa common server client
 	$(BIN)/pytest -n 2 --dist worksteal
 
 soak: $(READY)
@@ -29,6 +30,9 @@ bench: $(READY) .venv-flower/bin/flwr
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-flower
 	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv-flower/bin/python flwr==1.42.0
 
+check-install: $(READY)
+	.ci/check-install
+
 lint: $(READY) check-stubs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -37,7 +41,7 @@ lint: $(READY) check-stubs
 
 stubs: $(READY)
 	$(BIN)/python -m grpc_tools.protoc -Ihansa_common/wire=proto/hansa/v1 \
-		--python_out=$(STUBS) --pyi_out=$(STUBS) --grpc_python_out=$(STUBS) proto/hansa/v1/hansa.proto
+		--python_out=$(STUBS) --pyi_out=$(STUBS) proto/hansa/v1/hansa.proto
 
 check-stubs: $(READY)
 	fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(MAKE) --silent stubs STUBS="$$fresh" && \

@@ -17,8 +17,8 @@ SEEDS = (0, 1, 2)
 FORMS = {
     "default": {},
     "few round trips": {"train": {"few_round_trips": True}},
-    "float16": {"precision": "float16"},
-    "int8": {"precision": "int8"},
+    "float16": {"wire_precision": "float16"},
+    "int8": {"wire_precision": "int8"},
 }
 
 
@@ -52,7 +52,7 @@ def main() -> None:
             print(f"{name:16}", *(f"{value:10.4f}" for value in row), flush=True)
     for precision in ("float32", "float16", "int8") * (len(sys.argv) == 1):
         with tempfile.TemporaryDirectory() as scratch:
-            result = run(EXAMPLES / "digits/iid.yaml", Path(scratch), baselines=False, precision=precision)
+            result = run(EXAMPLES / "digits/iid.yaml", Path(scratch), baselines=False, wire_precision=precision)
         print(
             f"digits, {precision}: {result['metrics']['accuracy']:.4f}, {result['traffic']['bytes'] / 1e6:.0f} MB",
             flush=True,

@@ -7,9 +7,9 @@ from hansa_common.errors import HansaError, InputError
 
 if TYPE_CHECKING:
     from hansa.api.job import Job
-    from hansa.api.run import Run, compare, run
+    from hansa.api.run import Page, Run, compare, run
 
-__all__ = ["HansaError", "InputError", "Job", "Run", "compare", "run"]
+__all__ = ["HansaError", "InputError", "Job", "Page", "Run", "compare", "run"]
 
 
 def __getattr__(name: str) -> Any:

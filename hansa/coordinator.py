@@ -12,6 +12,7 @@ from typing import Any
 from hansa_common.certificates import Invitation
 from hansa_common.errors import HansaError, InputError
 from hansa_common.home.run_folder import RunFolder
+from hansa_common.home.versions import FORMAT, check_format
 from hansa_common.job.job import Job
 from hansa_server.authority import Authority
 from hansa_server.store import UNFINISHED, RunRecord, Store
@@ -59,8 +60,10 @@ def result_of(store: Store, run: str) -> Result:
     if record.status in UNFINISHED:
         raise InputError(f"run {run} is {record.status}, and has no result yet.")
     if path.exists() and (result := json.loads(path.read_bytes()))["status"] == record.status:
+        check_format(result["format"], path)
         return dict(result)
     return {
+        "format": FORMAT,
         "run": run,
         "kind": json.loads(record.job)["kind"],
         "status": record.status,
@@ -74,10 +77,10 @@ def raise_failure(record: RunRecord) -> None:
 
 
 def trained_run(store: Store, run: str | None) -> RunRecord:
-    """The given run, or else the newest that left a model."""
+    """The given run, or else the newest that left a model. One that diverged comes last."""
     if run:
         return store.run(run)
-    for record in reversed(store.runs()):
+    for record in sorted(store.runs(), key=lambda record: record.status == "diverged"):
         if record.status not in UNFINISHED and store.folder(record.id).has():
             return record
     raise InputError(f"{store.home} has no finished run to predict with. `hansa status` lists its runs.")

@@ -6,6 +6,7 @@ import numpy as np
 
 from hansa_common.data.predictions import Predicted
 from hansa_common.errors import InputError
+from hansa_common.home.versions import FORMAT
 from hansa_common.learning.scoresheet import Scoresheet
 
 GUESS = "guess"
@@ -24,7 +25,12 @@ def evaluate(predicted: Predicted, by: str | None) -> dict[str, Any]:
         models[GUESS] = np.full((len(truth), *np.shape(guess)), guess)
     sheet = Scoresheet(target, truth, usable["group"].to_numpy(), models)
     left_out = {"unlabelled": len(predicted.unmatched) - len(labelled), "unmatched": len(labelled) - len(usable)}
-    found = {"task": target.task, "classes": target.classes, "rows": {"test": len(usable), **left_out}}
+    found = {
+        "format": FORMAT,
+        "task": target.task,
+        "classes": target.classes,
+        "rows": {"test": len(usable), **left_out},
+    }
     reasons = {"unlabelled": "have no label", "unmatched": "did not match at every site"}
     notices = [f"{count:,} rows {reasons[why]}, and are left out." for why, count in left_out.items() if count]
     found["notices"] = predicted.notices + notices

@@ -8,7 +8,7 @@ from typing import Any
 from hansa.coordinator import Result
 from hansa_common.errors import InputError
 from hansa_common.home.files import write_file, write_json
-from hansa_common.home.versions import check_format
+from hansa_common.home.versions import FORMAT, check_format
 
 FILES = ("result.json", "report.html", "audit.json")
 
@@ -16,7 +16,7 @@ FILES = ("result.json", "report.html", "audit.json")
 def write_outputs(out: Path, result: Result, audit: dict[str, Any] | None = None) -> None:
     write_json(out / "result.json", result)
     if audit:
-        write_json(out / "audit.json", audit)
+        write_json(out / "audit.json", {"format": FORMAT, "sites": audit})
     from hansa.report.page import report_page  # loads matplotlib
 
     write_file(out / "report.html", report_page(result, audit).encode())

@@ -10,6 +10,8 @@ from hansa_common.errors import HansaError
 from hansa_common.home.files import is_locked
 from hansa_server.store import RunRecord, Store
 
+_SHOWN_AT_A_SITE = ("id", "status", "progress", "rows", "matched", "notices", "error")
+
 
 def status_of(home: Path) -> dict[str, Any]:
     if (home / DATABASE).exists():
@@ -76,5 +78,5 @@ def _of_site(store: SiteStore) -> dict[str, Any]:
                 "fingerprint": setting("fingerprint"),
             }
         ],
-        "runs": store.runs(),
+        "runs": [{key: run[key] for key in _SHOWN_AT_A_SITE if key in run} for run in store.runs()],
     }

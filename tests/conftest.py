@@ -1,6 +1,10 @@
 import os
+import resource
+import signal
+import sys
 from pathlib import Path
 
+import psutil
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -32,3 +36,20 @@ def deployment(tmp_path):
 
     with Deployment(tmp_path) as made:
         yield made
+
+
+@pytest.fixture
+def capped():
+    """A reader that runs away is stopped: at 2 GiB more of memory, or a minute of this process's own CPU time."""
+
+    def out_of_time(*_):
+        pytest.fail("it ran past the cap on time")
+
+    before, handler = resource.getrlimit(resource.RLIMIT_AS), signal.signal(signal.SIGVTALRM, out_of_time)
+    if sys.platform == "linux":
+        resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2**31, before[1]))
+    signal.setitimer(signal.ITIMER_VIRTUAL, 60)
+    yield
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    signal.signal(signal.SIGVTALRM, handler)
+    resource.setrlimit(resource.RLIMIT_AS, before)

@@ -76,6 +76,8 @@ def test_check_lists_every_partys_fault_at_once(tmp_path):
     job = vertical(tmp_path)
     assert "insurer: 380 of its 390 ids match" in check(Job.model_validate(job), tmp_path, None).facts[0]
     assert "ends in 3 values" in check(Job.model_validate(job | {"head": [{"linear": 3}]}), tmp_path, None).errors[0]
+    wide = horizontal(tmp_path, model=[{"linear": 3}])
+    assert "ends in 3 values" in check(Job.model_validate(wide), tmp_path, None).errors[0]
     edit(tmp_path / "insurer.csv", lambda frame: frame.assign(debt=frame.debt.mask(frame.index == 7, "ask Bob")))
     edit(tmp_path / "shop.csv", lambda frame: frame.rename(columns={"id": "key"}))
     first, second = check(Job.model_validate(job), tmp_path, None).errors
@@ -100,6 +102,11 @@ def test_a_dry_run_returns_one_bit_and_costs_nothing(tmp_path):
     store = SiteStore(private.homes / "insurer")
     assert "line 9" in store.runs()[0]["notices"][0]  # under a guarantee, no cell may decide the answer
     assert store.ledger.charges() == []
+
+    job["sites"]["shop"]["id"] = "visits"
+    edit(tmp_path / "shop.csv", lambda frame: frame.assign(visits="same"))
+    approving = Memory(tmp_path, job, homes="approving", policy={"shop": {"approval": True}})
+    assert approving.dry_run()["checks"]["shop"] == "pass"  # or anyone could test columns for uniqueness, unapproved
 
 
 def test_the_published_schema_takes_every_example_and_no_misspelt_key():

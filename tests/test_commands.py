@@ -31,6 +31,7 @@ def test_run_then_predict_after_every_process_has_stopped(tmp_path):
     assert "Base rate" in shown
     assert "Federating paid" in (out / "report.html").read_text()
 
+    assert "no demo" in hansa("demo", "--out", out, status=2).stderr
     (tmp_path / "mynet.py").write_text(FACTORY + "# changed\n")
     vertical(tmp_path, everyone)
     refusal = hansa("run", path, "--out", out, "--seed", 5, status=2).stderr

@@ -80,6 +80,7 @@ def test_only_emnist_is_stored_transposed(tmp_path, name, prefix, corner):
     assert np.load(resolve(f"public:{name}", tmp_path, tmp_path, tmp_path))["x"][0, 0, 1] == corner
 
 
+@pytest.mark.usefixtures("capped")
 @given(st.integers(0, 21), st.binary(min_size=1, max_size=4), st.booleans())
 def test_a_spoilt_idx_file_is_read_whole_or_refused(tmp_path, place, noise, inside):
     whole = gzip.decompress(idx(np.arange(6).reshape(1, 2, 3))) if inside else idx(np.arange(6).reshape(1, 2, 3))

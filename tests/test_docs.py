@@ -2,8 +2,14 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
+import pandas as pd
+import pytest
+import typer
+
+from hansa.cli import app
 from support.processes import hansa, result_in
 from support.samples import vertical
 
@@ -12,6 +18,53 @@ ROOT = Path(__file__).parents[1]
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def commands_in(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("hansa ")]
+
+
+@pytest.mark.parametrize(
+    ("page", "predictions", "label"),
+    [
+        ("README.md", "predictions.csv", ("examples/own/shop.csv", "left")),
+        ("docs/vertical.md", "out/churn/predictions.csv", ("examples/own/shop.csv", "left")),
+        ("docs/horizontal.md", "out/heart/p.csv", None),
+        ("docs/transfer.md", "out/transfer/p.csv", None),
+    ],
+)
+def test_a_tutorial_runs_as_written(request, tmp_path, page, predictions, label):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    env = {} if label else {"HANSA_DATASETS": str(request.getfixturevalue("datasets"))}
+    said = "".join(hansa(*words, cwd=tmp_path, env=env).stdout for words in commands_in(page))
+    assert "confidence interval" in said
+    predicted = pd.read_csv(tmp_path / predictions).dropna()
+    assert predicted.prediction.nunique() > 1
+    if label:
+        truth = pd.read_csv(tmp_path / label[0])[label[1]][predicted.index]
+        assert (predicted.prediction == truth).mean() > truth.value_counts(normalize=True).max()
+
+
+def test_the_python_page_runs_as_written(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    exec("".join(blocks("docs/python.md", "python")), names := {})
+    assert names["run"].scores.auc["federated"] > 0.6
+
+
+def test_every_command_option_and_link_in_the_docs_exists():
+    commands = typer.main.get_command(app).commands
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
+        text = page.read_text()
+        for words in (*commands_in(page), *map(str.split, re.findall(r"`hansa ([a-z][^`]*)`", text))):
+            options = {option for one in commands[words[0]].params for option in one.opts + one.secondary_opts}
+            assert {word for word in words if word.startswith("--")} <= options, (page, words)
+        for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+            linked = page.parent / (target or page.name)
+            assert linked.exists(), (page, target)
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w-]", "", one.lower().replace(" ", "-")) for one in headings], (page, anchor)
 
 
 def test_two_organisations_reach_a_first_run_in_five_commands(deployment, tmp_path):
@@ -29,5 +82,6 @@ def test_two_organisations_reach_a_first_run_in_five_commands(deployment, tmp_pa
 
     (tmp_path / "insurer.csv").write_text("id,debt,plan\nnewcomer,9000,silver\n")
     (tmp_path / "new.csv").write_text("id,age\nnewcomer,50\n")
+    assert hansa("submit", "job.yaml", "--home", "coordinator", "--dry-run", cwd=tmp_path).stdout.count("pass") == 2
     hansa("predict", "coordinator", "--input", "new.csv", "--output", "p.csv", cwd=tmp_path)
     assert "newcomer,accepted" in (tmp_path / "p.csv").read_text()

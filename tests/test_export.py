@@ -32,8 +32,14 @@ def test_a_table_with_dates_gaps_and_levels_in_any_case(tmp_path):
     frame, draws = people(600), np.random.default_rng(0)
     frame["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(draws.integers(0, 700, 600), "D")
     frame["town"] = draws.choice(["MÜNCHEN", "München", "St Ives", "N/A", "McAllen"], 600)
+    frame.loc[::11, "debt"] = -999
     frame.loc[::9, ["age", "day"]] = None
-    job = horizontal(tmp_path, {"a": frame[:300], "b": frame[300:]}, "grade", columns={"debt": {"range": [4000, 6000]}})
+    job = horizontal(
+        tmp_path,
+        {"a": frame[:300], "b": frame[300:]},
+        "grade",
+        columns={"debt": {"range": [4000, 6000], "missing": ["-999.0"]}},
+    )
     federation = Memory(tmp_path, job | {"train": {"rounds": 2}})
     federation.train()
     (new := frame.assign(plan=frame.plan.mask(frame.index == 3, "tin"))).to_csv(tmp_path / "new.csv", index=False)

@@ -105,7 +105,7 @@ def test_narrowing_hides_no_divergence(bad):
 def test_narrow_tensors_save_bytes_and_learn_the_same(tmp_path, make, keys):
     job = make(tmp_path, baselines=False, **keys)
     full, half, byte = (
-        train(tmp_path, job | {"precision": name}, homes=name) for name in ("float32", "float16", "int8")
+        train(tmp_path, job | {"wire_precision": name}, homes=name) for name in ("float32", "float16", "int8")
     )
     assert half["metrics"]["loss"] == pytest.approx(full["metrics"]["loss"], abs=0.002)
     assert byte["metrics"]["loss"] == pytest.approx(full["metrics"]["loss"], abs=0.01)

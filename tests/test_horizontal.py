@@ -230,3 +230,9 @@ def test_a_site_that_does_not_fit_is_named(tmp_path, change, words):
     edit(tmp_path / "b.csv", change)
     assert words in federation.train()["error"]
     assert federation.record.exit_code == 2
+
+
+def test_a_column_of_names_does_not_leave_as_classes(tmp_path):
+    federation = Memory(tmp_path, horizontal(tmp_path) | {"label": "id"})
+    assert "its values stay here" in federation.train()["error"]
+    assert not federation.sent(messages.Levels)

@@ -155,6 +155,7 @@ def invitation_bytes(tmp_path_factory):
     return Authority(store).invite("a", "localhost:1", DAY).model_dump_json().encode()
 
 
+@pytest.mark.usefixtures("capped")
 @given(st.integers(0, 2000), st.binary(max_size=3), st.integers(0, 30))
 def test_a_spoilt_invitation_is_read_or_refused_cleanly(tmp_path, invitation_bytes, place, noise, cut):
     (tmp_path / "i").write_bytes(invitation_bytes[:place] + noise + invitation_bytes[place + cut :])

@@ -60,6 +60,7 @@ VALUES = st.recursive(
 )
 
 
+@pytest.mark.usefixtures("capped")
 @given(st.sampled_from(sorted(Job.model_fields)), VALUES, st.text(max_size=5))
 def test_any_job_loads_or_is_refused_cleanly(tmp_path, key, value, noise):
     for text in (f"{WHOLE}{key}: {value}", f"kind: vertical\n{key}: {value}", f"{WHOLE}{noise}"):

@@ -85,6 +85,7 @@ LAYERS = st.one_of(
 )
 
 
+@pytest.mark.usefixtures("capped")
 @given(st.lists(LAYERS, min_size=1, max_size=5), st.sampled_from([(40,), (2, 9, 7)]))
 def test_a_layer_list_gives_the_width_it_states_or_is_refused(monkeypatch, layers, shape):
     monkeypatch.setattr("hansa_common.limits.PARAMETERS", 10**6)

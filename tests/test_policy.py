@@ -189,7 +189,7 @@ def test_the_audit_shows_what_a_plain_run_exposes(tmp_path):
     assert "labels can be read" in hansa("run", write_job(tmp_path, vertical(tmp_path, **QUICK)), "--out", out).stdout
     assert not result_in(out)["privacy"]["shop"]["guarantee"]
     assert "direction" in hansa("audit", out).stdout
-    leaks = json.loads((out / "audit.json").read_text())["insurer"]
+    leaks = json.loads((out / "audit.json").read_text())["sites"]["insurer"]
     assert leaks["labels"]["direction"] > 0.9
     assert leaks["features"]["embeddings"] > leaks["features"]["guess"] + 0.3
 

@@ -59,6 +59,7 @@ TENSORS = st.fixed_dictionaries(
 )
 
 
+@pytest.mark.usefixtures("capped")
 @given(TENSORS, TENSORS, st.lists(st.binary(max_size=40), min_size=1, max_size=3), st.integers(-1, 1))
 def test_bad_tensors_and_chunks_are_refused_cleanly(rows, train, chunks, excess):
     size = max(0, sum(map(len, chunks)) + excess)

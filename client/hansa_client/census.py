@@ -15,8 +15,8 @@ from hansa_common.home.state_file import State
 from hansa_common.job.job import Job
 from hansa_common.privacy import census, entropy
 from hansa_common.privacy.budget import Budget
-from hansa_common.privacy.gate import Purse
 from hansa_common.privacy.private_encoding import ENTRY, LABEL, label_is_settled, unsettled
+from hansa_common.privacy.purse import Purse
 
 
 class Census:

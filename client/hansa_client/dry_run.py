@@ -14,6 +14,11 @@ def check(run: str, job: Job, site: str, store: SiteStore, listing: Listing, pol
     rules = admit(run, job, site, store.folder(run), policy, store.ledger).rules
     # The answer is free and needs no approval, so where the policy guards the cells it must not depend on any.
     guarded = rules.approval or rules.demands_secure_sums
+    if guarded and job.party(site).own_code:
+        for factory in job.factories_at(site):
+            listing.factory(factory)
+        listing.path(job.party(site).data or "")
+        return ["the file was not read, since that would run the job's transformation on its rows."]
     table = read_party(listing.path(job.party(site).data or ""), job, site, listing, rules.columns, guarded=guarded)
     if not (table.cellwise and job.kind == "horizontal"):  # there, one row more or less is a secret too
         rules.check_rows(len(table))

@@ -97,7 +97,7 @@ class Trainer:
         self._assignment.advance(request.round)
         scores = self._tally("test") if request.score else None
         weights = self._model.shared()
-        if self._job.precision != "float32":  # rounding the weights themselves would swallow a small change
+        if self._job.wire_precision != "float32":  # rounding the weights themselves would swallow a small change
             weights = {
                 name: np.asarray(array - request.weights[name]) if narrows(array) else array
                 for name, array in weights.items()

@@ -19,6 +19,7 @@ from hansa_common.data.table import level_keys
 from hansa_common.errors import HansaError, InputError
 from hansa_common.home.state_file import State
 from hansa_common.job.models import Mlp
+from hansa_common.job.privacy import ADDITIVE
 from hansa_common.job.training import Train
 from hansa_common.learning.encoder import checked_rows
 from hansa_common.learning.learner import Learner
@@ -97,7 +98,7 @@ class Releaser(ColumnHolder):
             additive = budget.additive(epsilon, releases, budget.privacy.clip or 1)
             if width > 1:
                 noised[alike] = additive.release(exact[alike])
-            elif budget.privacy.mechanism in ("laplace", "gaussian"):
+            elif budget.privacy.mechanism in ADDITIVE:
                 noised[alike, 0] = scores.release_noised(exact[alike, 0], self._model["prior"], additive)
             else:
                 bins = scores.bins_for(budget.privacy.epsilon / releases)

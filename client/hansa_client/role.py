@@ -56,7 +56,8 @@ class Assignment:
         return path
 
     def tell_operator(self, notices: list[str]) -> None:
-        self.store.note(self.folder.run, notices=notices)
+        earlier = self.store.notes(self.folder.run).get("notices", [])
+        self.store.note(self.folder.run, notices=list(dict.fromkeys(earlier + notices)))
         for notice in notices:
             log.warning("run %s, site %s: %s", self.folder.run, self.site, notice)
 

@@ -63,7 +63,7 @@ class Site:
             return Outgoing(run, sequence, control(messages.Failure("lost", "the request is out of date.")))
         self._last = None  # it may be as large as a model
         reply = self._reply(run, request)
-        self._last = Outgoing(run, sequence, reply, self._current[0].job.precision if self._current else "float32")
+        self._last = Outgoing(run, sequence, reply, self._current[0].job.wire_precision if self._current else "float32")
         return self._last
 
     def _reply(self, run: str, request: Incoming) -> Released:

@@ -54,8 +54,9 @@ class SiteStore:
         )
 
     def trained(self, run: str | None) -> RunFolder:
-        """The folder of the given run, or else of the newest that left a model."""
-        for identifier in [run] if run else [found["id"] for found in reversed(self.runs())]:
+        """The folder of the given run, or else of the newest that left a model. One that diverged comes last."""
+        newest = sorted(self.runs(), key=lambda found: found["status"] == "diverged")
+        for identifier in [run] if run else [found["id"] for found in newest]:
             if self.folder(identifier).has():
                 return self.folder(identifier)
         raise InputError(f"{self.home} holds no model{f' of run {run}' if run else ''}. `hansa status` lists its runs.")

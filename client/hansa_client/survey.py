@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from hansa_common import limits
 from hansa_common.arrays import Array
 from hansa_common.data import columns
 from hansa_common.data.encoding import Encoding, sums_of, untyped_layout
 from hansa_common.data.examples import reserved_columns
 from hansa_common.data.holdout import Parts
-from hansa_common.data.labels import class_cells, label_column, task_of
+from hansa_common.data.labels import class_cells, class_counts, label_column, task_of
 from hansa_common.data.table import Table
 from hansa_common.errors import HansaError, InputError
 from hansa_common.job.job import Job
@@ -42,7 +43,12 @@ class Surveyor:
         if task_of(self._table, self._job) == "regression":
             raise HansaError("the coordinator asked for the classes of a label that is a number.")
         cells = class_cells(self._table, self._job)
-        counts = dict.fromkeys(cells.unique(), 0) | cells.iloc[self._parts.train].value_counts().to_dict()
+        if cells.nunique() > limits.CLASSES or cells.nunique() > max(columns.FEW_VALUES, len(cells) / 2):
+            raise InputError(
+                f'the label "{self._job.label}" differs in most rows, like a name or an id, so its values stay here. '
+                "Correct `label`, or list its `classes`."
+            )
+        counts = class_counts(cells, self._parts.train)
         return messages.Levels(found, sorted(counts), [counts[name] for name in sorted(counts)])
 
     def counts(self, classes: list[str]) -> Array:

@@ -9,11 +9,11 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
-from pydantic import BaseModel, ValidationError, field_validator
+from pydantic import ValidationError, field_validator
 
 from hansa_common.errors import InputError
 from hansa_common.home.files import write_file
-from hansa_common.home.versions import FORMAT, check_format
+from hansa_common.home.versions import Stored
 from hansa_common.job.parties import SiteName
 from hansa_common.wire.address import Address
 
@@ -69,10 +69,9 @@ def is_due(certificate: x509.Certificate) -> bool:
     return now() > start + (end - start) / 3
 
 
-class Invitation(BaseModel):
+class Invitation(Stored):
     """Where the coordinator is, how to recognise it, and a certificate that may only enrol, once."""
 
-    format: int = FORMAT
     site: SiteName
     address: str
     authority: str
@@ -91,13 +90,12 @@ class Invitation(BaseModel):
             raise InputError(f"there is no invitation {path}. Check the path.")
         try:
             with path.open("rb") as file:
-                invitation = cls.model_validate_json(file.read(_INVITATION_BYTES))
+                invitation = cls.parse(file.read(_INVITATION_BYTES), path)
             certificate = x509.load_pem_x509_certificate(invitation.certificate.encode())
             if certificate.public_key() != parse_key(invitation.key.encode()).public_key():
                 raise ValueError("the key is not the certificate's")
         except (ValidationError, ValueError, TypeError, x509.InvalidVersion, UnsupportedAlgorithm) as error:
             raise InputError(f"{path.name} is not a whole invitation. Copy it again, or ask for a new one.") from error
-        check_format(invitation.format, path)
         Address.parse(invitation.address)
         return invitation
 

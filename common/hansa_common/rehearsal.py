@@ -29,8 +29,8 @@ def rehearse(table: Table, job: Job, name: str, listing: Listing) -> list[str]:
 
 def _check_layout(table: Table, job: Job, name: str, listing: Listing) -> None:
     reserved = reserved_columns(table, job, name)
-    if job.kind != "horizontal":
-        ids.unique_ids(table, job.party(name))
+    for column in ids.id_columns(table, job.party(name)) * (job.kind != "horizontal"):
+        table.column(column, "id")
     divides_rows = (job.kind == "horizontal") != (name == COORDINATOR)
     if job.group and (divides_rows or (job.guarantees_privacy and name != COORDINATOR)):
         table.column(job.group, "group")
@@ -44,6 +44,8 @@ def _check_layout(table: Table, job: Job, name: str, listing: Listing) -> None:
 
 def _check_cells(table: Table, job: Job, name: str, listing: Listing) -> list[str]:
     horizontal, notices = job.kind == "horizontal", list[str]()
+    if not horizontal:
+        ids.unique_ids(table, job.party(name))
     if horizontal or name == COORDINATOR:
         table, notices = with_labels(table, job)
         if task_of(table, job) == "regression":

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from hansa.advice import leaks
 from hansa.simulation.materials import gather
@@ -18,13 +19,15 @@ from hansa_common.data.columns import feature_names
 from hansa_common.data.encoding import fit_encoding
 from hansa_common.data.examples import reserved_columns, with_labels
 from hansa_common.data.holdout import divide
-from hansa_common.data.labels import Target, fit_target, label_values
+from hansa_common.data.labels import Target, fit_target, label_column, label_values
 from hansa_common.data.party import read_party
 from hansa_common.data.table import Table
 from hansa_common.errors import InputError, blaming
 from hansa_common.job.job import Job
+from hansa_common.job.names import column_key
 from hansa_common.job.parties import COORDINATOR
 from hansa_common.learning.encoder import Encoder
+from hansa_common.learning.whole_model import WholeModel
 from hansa_common.listing import Listing
 from hansa_common.rehearsal import rehearse
 from hansa_server.horizontal.agreement import agreed_layout
@@ -59,7 +62,9 @@ def check(written: Job, base: Path, datasets: Path | None) -> Findings:
         for party, path in materials.files.items():
             with found.collecting(), blaming(party):
                 table = read_party(path, job, party, listing)
-                found.facts += [f"{party}: {notice}" for notice in rehearse(table, job, party, listing)]
+                found.facts += [
+                    f"{party}: {notice}" for notice in rehearse(replace(table, cellwise=False), job, party, listing)
+                ]
                 tables[party] = table
     if not found.errors:
         with found.collecting():
@@ -84,10 +89,10 @@ def _same_people(found: Findings, tables: dict[str, Table], job: Job, listing: L
         line = f"{site}: {matched:,} of its {overlap.total:,} ids match the coordinator's {len(candidates.ids):,}."
         few = job.kind == "vertical" and 0 < 2 * matched < min(overlap.total, len(candidates.ids))
         (found.warnings if few else found.facts).append(line + " Are they spelt alike? See `id_format`." * few)
-    needed = (
-        [{site: overlaps[site] for site in (source, job.target)} for source in overlaps] if job.target else [overlaps]
-    )
-    rows = next(shared_rows(candidates, some, job) for some in needed)
+    if job.target:
+        for source in overlaps:
+            shared_rows(candidates, {site: overlaps[site] for site in (source, job.target)}, job)
+    rows = shared_rows(candidates, {job.target: overlaps[job.target]} if job.target else overlaps, job)
     with blaming(COORDINATOR):
         labelled = candidates.table.take(rows)
         train = divide(labelled, job, COORDINATOR).train
@@ -120,10 +125,15 @@ def _same_columns(found: Findings, tables: dict[str, Table], job: Job, listing: 
         with suppress(InputError):  # a site may have one class
             target = fit_target(table, np.arange(len(table)), job)
             _weigh(found, site, table, label_values(table, job, target), target, job)
+    largest = max(parts, key=lambda site: len(parts[site].train))
+    encoding, _ = fit_encoding(labelled[largest], reserved_columns(labelled[largest], job, largest))
     if COORDINATOR in labelled:
-        first = labelled[min(parts)]
         with blaming(COORDINATOR):
-            fit_encoding(first, reserved_columns(first, job, min(parts)))[0].apply(labelled[COORDINATOR])
+            encoding.apply(labelled[COORDINATOR])
+    labels = pd.concat([labelled[site].column(label_column(labelled[site], job)) for site in parts], ignore_index=True)
+    together = Table("the sites' files", labels.to_frame(column_key(job.label)), labelled[largest].reading)
+    found.facts.append(_about(target := fit_target(together, np.arange(len(together)), job), job))
+    WholeModel.build(job, encoding, target, listing)
 
 
 def _weigh(found: Findings, party: str, table: Table, labels: Array, target: Target, job: Job) -> None:

@@ -72,11 +72,13 @@ class Run:
     ) -> pd.DataFrame:
         """The table of `hansa predict`, with a DataFrame's own index. Ids and classes are text, as in a file."""
         frame = self._ask(data, site, Question(fallback=fallback)).frame(threshold, fallback)
-        return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) and len(data) == len(frame) else frame
+        return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
 
-    def evaluate(self, data: Data, *, by: str | None = None, site: str | None = None) -> pd.DataFrame:
+    def evaluate(
+        self, data: Data, *, by: str | None = None, label: str | None = None, site: str | None = None
+    ) -> pd.DataFrame:
         """As `scores`, on new labelled rows. With `by`, for each value of that column."""
-        found = evaluation.evaluate(self._ask(data, site, Question(evaluating=True, by=by)), by)
+        found = evaluation.evaluate(self._ask(data, site, Question(evaluating=True, label=label, by=by)), by)
         if by is None:
             return _scores(found)
         return pd.concat({value: _scores(part) for value, part in found["by"]["values"].items()}, names=[by])
@@ -152,5 +154,5 @@ def _own_draws() -> Iterator[None]:
     """Baselines and predictions seed torch in this process, and the caller's own draws must go on as they would."""
     import torch
 
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=None if torch.cuda.is_initialized() else []):
         yield

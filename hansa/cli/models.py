@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from hansa.cli.options import Allow, AsJson, Input, Out, Site, Trained, WhichRun
+from hansa import process
+from hansa.cli.options import Allow, AsJson, Device, Input, Out, Site, Trained, WhichRun
 from hansa_common.errors import InputError
 
 commands = typer.Typer(rich_help_panel="Use a finished run")
@@ -25,8 +26,10 @@ def predict(
         float | None, Option(min=0, max=1, help="Predict the positive class from this probability up.")
     ] = None,
     fallback: Annotated[bool, Option("--fallback", help="Use the coordinator-alone model for unmatched ids.")] = False,
+    device: Device = "auto",
 ) -> None:
     """Predict new rows with a finished model."""
+    process.prepare(device=device)
     from hansa import prediction
     from hansa.progress import showing_progress
     from hansa.trained import find_model
@@ -58,8 +61,10 @@ def evaluate(
     run: WhichRun = None,
     allow: Allow = None,
     as_json: AsJson = False,
+    device: Device = "auto",
 ) -> None:
     """Score a finished model on new labelled rows, beside its baselines."""
+    process.prepare(device=device)
     from hansa import evaluation, prediction
     from hansa.progress import showing_progress
     from hansa.report.summary import print_scores

@@ -75,6 +75,6 @@ def audit(
     found = measuring.audit(Workspace(folder))
     outputs.write_outputs(folder, outputs.read_result(folder), found)
     if as_json:
-        typer.echo(json.dumps(found, indent=2))
+        typer.echo((folder / "audit.json").read_text(encoding="utf-8"))
     else:
         print_grids(tables.audit(found))

@@ -20,13 +20,21 @@ class Engine(StrEnum):
 
 
 @commands.command()
-def demo(name: Annotated[str, Argument(help="The kind of job.")] = "vertical", out: Out = Path("hansa-demo")) -> None:
+def demo(
+    name: Annotated[str, Argument(help="The kind of job.")] = "vertical",
+    out: Out = Path("hansa-demo"),
+    device: Device = "auto",
+) -> None:
     """Run a whole job on bundled data."""
     from hansa.demos import write_demo
+    from hansa.simulation.workspace import Workspace
 
+    workspace = Workspace(out)
+    if workspace.exists and workspace.manifest().code.name != "demo":
+        raise InputError(f"{out} holds a run that is no demo, and would lose it. Choose another --out.")
     job = write_demo(name, out / "demo")
     typer.echo(f"The job is {job}.", err=True)
-    run(job, out, fresh=True)
+    run(job, out, fresh=True, device=device)
 
 
 @commands.command()

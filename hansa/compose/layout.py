@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel
-
+from hansa_common.home.versions import Stored
 from hansa_common.job.parties import COORDINATOR
 
 SITE_SERVICES = ("site-1", "site-2", "site-3", "site-4")
@@ -24,11 +23,11 @@ ORDERS, INVITATION, FILES, CODE, ENDED = "orders.json", "invitation.json", "file
 PREPARED = HOMES / COORDINATOR / "prepared.json"
 
 
-class Orders(BaseModel):
+class Orders(Stored):
     party: str
     arguments: list[str]  # of `hansa`
 
 
-class Prepared(BaseModel):
+class Prepared(Stored):
     run: str
     sha256: str  # of the job, its data and its code

@@ -18,7 +18,7 @@ def take_part() -> None:
     if not (DATA / ORDERS).exists():
         print("The job has no site for this container.")
         return
-    orders = Orders.model_validate_json((DATA / ORDERS).read_bytes())
+    orders = Orders.parse((DATA / ORDERS).read_bytes(), DATA / ORDERS)
     print(f"This container is {orders.party}.")
     threading.Thread(target=_stop_once_ended, daemon=True).start()
     sys.argv[1:] = orders.arguments

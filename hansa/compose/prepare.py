@@ -93,7 +93,7 @@ def _fingerprint(materials: Materials, code: dict[Path, Path]) -> str:
 
 
 def _interrupted_run(sha256: str) -> str | None:
-    if not PREPARED.exists() or (earlier := Prepared.model_validate_json(PREPARED.read_bytes())).sha256 != sha256:
+    if not PREPARED.exists() or (earlier := Prepared.parse(PREPARED.read_bytes(), PREPARED)).sha256 != sha256:
         return None
     store = Store(HOMES / COORDINATOR)
     record = store.run(earlier.run)

@@ -8,8 +8,9 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from hansa_common.data.columns import Column
-from hansa_common.data.encoding import CYCLES_IN_DAYS, FARTHEST, Encoding
-from hansa_common.data.table import MISSING
+from hansa_common.data.encoding import CYCLES_IN_DAYS, FARTHEST, Encoding, has_channels_last
+from hansa_common.data.numbers import parse_numbers
+from hansa_common.data.table import MISSING, text_cells
 from hansa_common.job.parties import Transform
 
 _DOUBLE, _FLOAT = TensorProto.DOUBLE, TensorProto.FLOAT
@@ -48,7 +49,7 @@ def encode(graph: Graph, encoding: Encoding) -> str:
         x = graph.op("Cast", graph.input("x", _FLOAT, shape), to=_DOUBLE)
         if len(shape) == 2:
             x, shape = graph.op("Unsqueeze", x, [1]), [1, *shape]
-        elif len(shape) == 3 and shape[2] <= 4 < shape[0]:
+        elif has_channels_last(shape):
             x = graph.op("Transpose", x, perm=[0, 3, 1, 2])
     for step in encoding.transforms:
         shape = [1] * (len(step.reshape) == 2) + step.reshape if step.reshape else shape
@@ -95,6 +96,8 @@ def _tabular(graph: Graph, encoding: Encoding) -> str:
 
 def _number(graph: Graph, column: Column) -> str:
     values = graph.op("Unsqueeze", graph.input(column.name, _DOUBLE, []), [1])
+    for sentinel in parse_numbers(text_cells(column.missing), "."):
+        values = graph.op("Where", graph.op("Equal", values, sentinel), math.nan, values)
     if column.range is None:
         return values
     return graph.op("Where", graph.op("IsNaN", values), values, graph.op("Clip", values, *column.range))
@@ -107,7 +110,9 @@ def _category(graph: Graph, column: Column) -> str:
         spellings = {level, level.upper(), level.title(), level.capitalize()} | {
             f"{level}.0" * level.isdigit() or level
         }
-        codes |= dict.fromkeys((one.encode().lower() for one in (spellings if level else MISSING)), code)
+        codes |= dict.fromkeys(
+            (one.encode().lower() for one in (spellings if level else (*MISSING, *column.missing))), code
+        )
     codes |= {level.encode(): code for code, level in enumerate(column.levels)}
     lowered = graph.op(
         "StringNormalizer", graph.input(column.name, TensorProto.STRING, []), case_change_action="LOWER", locale="C"

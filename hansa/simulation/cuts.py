@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from hansa_common.arrays import Array
-from hansa_common.data.grid import column_key
-from hansa_common.data.holdout import groups_of, splitting_columns
+from hansa_common.data.holdout import groups_of
 from hansa_common.data.labels import class_cells, label_column, labelled_rows, task_of
 from hansa_common.data.table import Table, level_keys
 from hansa_common.errors import InputError
 from hansa_common.job.job import Job
+from hansa_common.job.names import column_key
 from hansa_common.job.parties import COORDINATOR
 from hansa_common.job.split import MOST_SITES, Split
 
@@ -77,7 +77,7 @@ def _by_columns(table: Table, job: Job, split: Split, draws: Draws) -> dict[str,
     for place, (party, patterns) in enumerate(wanted.items()):
         keys = [*ids, *matching_columns(table, patterns)]
         if party == COORDINATOR:
-            keys += [column_key(name) for name in (*splitting_columns(job), label_column(table, job))]
+            keys += [column_key(name) for name in (*job.splitting_columns, label_column(table, job))]
         rows = np.concatenate([order[len(wanted) * own :], order[place * own : (place + 1) * own]])
         tables[party] = replace(table, cells=table.cells[list(dict.fromkeys(keys))]).take(draws.permutation(rows))
     return tables

@@ -53,11 +53,18 @@ def simulate(
             shutil.rmtree(workspace.staging, ignore_errors=True)
         store = Store(workspace.home(COORDINATOR), create=True)
         store.database.set("simulated", True)
+        if store.database.setting("homes away") and (job.privacy or store.runs()[-1].status == "finished"):
+            raise InputError(
+                f"the sites' homes never came back from Ray, so the run in {out} is not whole. Add --fresh."
+            )
         record = _queued(store, materials.job, say)
         if record.status in UNFINISHED:
             outputs.clear_outputs(out)
-            with running(workspace, store, watch, _engine(options, job)) as watch_all:
+            engine = _engine(options, job)
+            store.database.set("homes away", options.ray is not None)
+            with running(workspace, store, watch, engine) as watch_all:
                 record = coordinator.wait(store, record.id, watch_all)
+            store.database.set("homes away", False)
         elif (out / "report.html").exists():
             return outputs.read_result(out), record
         result = coordinator.result_of(store, record.id)

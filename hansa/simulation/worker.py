@@ -57,7 +57,8 @@ def _follow_parent(orders: Orders) -> None:
     if orders.scratch:
         # From a new program, so that no site is still running to see its home go.
         os.execv(
-            sys.executable, [sys.executable, "-c", "import shutil, sys; shutil.rmtree(sys.argv[1])", orders.scratch]
+            sys.executable,
+            [sys.executable, "-c", "import shutil, sys; shutil.rmtree(sys.argv[1])", str(orders.scratch)],
         )
     process.leave(0)
 

@@ -6,14 +6,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
-
 from hansa import outputs
 from hansa.simulation.layout import HOMES, MANIFEST
 from hansa.simulation.materials import Materials
 from hansa_common.errors import InputError, listed
 from hansa_common.home.files import write_file
-from hansa_common.home.versions import FORMAT, check_format
+from hansa_common.home.versions import Stored
 from hansa_common.job.parties import COORDINATOR
 from hansa_common.listing import Listing, file_sha256
 from hansa_server.store import DATABASE, Store
@@ -22,8 +20,7 @@ _FOLDERS = (HOMES, "inputs", "logs")
 _IMPORT = re.compile(r"^\s*(?:from|import)\s+(\w+)", re.MULTILINE)
 
 
-class Manifest(BaseModel):
-    format: int = FORMAT
+class Manifest(Stored):
     job: dict[str, Any]
     files: dict[str, Path]  # relative ones lie in the workspace, which may be moved
     code: Path  # where factories are found
@@ -51,9 +48,7 @@ class Workspace:
         return self.path / HOMES / party
 
     def manifest(self) -> Manifest:
-        manifest = Manifest.model_validate_json(self._manifest.read_bytes())
-        check_format(manifest.format, self._manifest)
-        return manifest
+        return Manifest.parse(self._manifest.read_bytes(), self._manifest)
 
     def files(self) -> dict[str, Path]:
         return {party: self.path / file for party, file in self.manifest().files.items()}

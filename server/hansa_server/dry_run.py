@@ -29,11 +29,14 @@ def dry_run(run: Run, store: Store, request: str) -> dict[str, Any]:
     openings, present = run.openings(), run.federation.present(run.sites, _ARRIVING_SECONDS)
     requests = {site: Check(openings[site].job) for site in present}
     replies = run.federation.ask(requests, Checked, Quorum(0, job.wait_seconds), lambda site, reply: None)
+    answered = {*replies, *replies.refused}
     for site in run.sites:
-        checks[site] = "no answer" if site not in replies else "pass" if replies[site].passed else "fail"
+        checks[site] = (
+            "pass" if site in replies and replies[site].passed else "fail" if site in answered else "no answer"
+        )
     if failed := [site for site in run.sites if checks[site] == "fail"]:
         faults.append(f"{listed(failed)}: the check failed. The site's own log and `hansa status` say why.")
-    if silent := [site for site in run.sites if site not in replies]:
+    if silent := [site for site in run.sites if site not in answered]:
         faults.append(f"{listed(silent)}: no answer. Start the site, or check its name with `hansa status`.")
     if not faults:
         return {"status": "finished", "checks": checks}

@@ -1,15 +1,17 @@
 """What an algorithm is given."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hansa_common.home.run_folder import RunFolder
+from hansa_common.home.state_file import State
 from hansa_common.job.job import Job
 from hansa_common.job.parties import COORDINATOR
 from hansa_common.listing import Listing
 from hansa_common.privacy.gate import Gate
-from hansa_common.wire.messages import Open, Opened
+from hansa_common.wire.messages import Aligned, Done, Open, Opened, Restore, Save
 from hansa_server.federation import Federation
 from hansa_server.monitor import Monitor
 
@@ -46,6 +48,18 @@ class Run:
         for opened in self.federation.ask(self.openings(), Opened).values():
             held &= set(opened.checkpoints)
         return max(held, default=None)
+
+    def save_everywhere(self, request: Save, state: State, history: list[dict[str, Any]]) -> None:
+        self.federation.ask(dict.fromkeys(self.sites, request), Done)
+        self.save_checkpoint(request.step, state, history)
+
+    def save_checkpoint(self, step: int, state: State, history: list[dict[str, Any]]) -> None:
+        self.folder.save_checkpoint(step, state)
+        self.gate.flush()
+        self.monitor.finished(history)
+
+    def restore_sites(self, step: int) -> Mapping[str, Aligned]:
+        return self.federation.ask(dict.fromkeys(self.sites, Restore(step)), Aligned)
 
     def openings(self, model: str = "") -> dict[str, Open]:
         return {

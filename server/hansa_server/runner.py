@@ -116,7 +116,7 @@ class Runner:
         federation = Federation(
             record.id, attempt, self._links, gate, monitor, Spool(self._store.home), wait_seconds or job.wait_seconds
         )
-        federation.precision = job.precision
+        federation.precision = job.wire_precision
         recording = bool(self._store.database.setting("simulated"))
         return Run(job, self._listing, self._store.folder(record.id), federation, gate, monitor, recording)
 
@@ -132,7 +132,7 @@ class Runner:
                 return dict(pkgutil.resolve_name(_ERRANDS[record.purpose])(run, self._store, record.request))
             outcome = pkgutil.resolve_name(_ALGORITHMS[run.job.kind, run.job.guarantees_privacy])(run)
             about = {"privacy": statement(run.job), "phases": run.monitor.phases(), "versions": _versions()}
-            return {"warnings": [], **outcome, **about}
+            return {"warnings": [], "selection": None, **outcome, **about}
         except (SiteRestarted, Interrupted):
             raise
         except HansaError as error:

@@ -5,22 +5,21 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import yaml
+
+from support.forked import Command
 
 HANSA = [sys.executable, "-m", "hansa"]
 
 
 def hansa(*words, status=0, cwd=None, env=None, timeout=300):
-    done = subprocess.run(
-        [*HANSA, *map(str, words)],
-        capture_output=True,
-        text=True,
-        cwd=cwd,
-        timeout=timeout,
-        env=os.environ | (env or {}),
-    )
+    with tempfile.NamedTemporaryFile("r") as out, tempfile.NamedTemporaryFile("r") as errors:
+        command = Command(words, cwd or Path.cwd(), os.environ | (env or {}), out.name, errors.name)
+        done = subprocess.CompletedProcess(words, command.wait(timeout), out.read(), errors.read())
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done
@@ -63,10 +62,8 @@ class Deployment:
 
     def start(self, name, *words):
         self.commands[name] = words = words or self.commands[name]
-        with (self.folder / f"{name}.log").open("a") as log:
-            self.processes[name] = subprocess.Popen(
-                [*HANSA, *map(str, words)], stdout=log, stderr=log, cwd=self.folder, env=os.environ | self.env
-            )
+        (log := self.folder / f"{name}.log").touch()
+        self.processes[name] = Command(words, self.folder, os.environ | self.env, log, log)
         return self.processes[name]
 
     def kill(self, name):

@@ -8,9 +8,9 @@ import pandas as pd
 from pydantic import Field
 
 from hansa_common.data import dates, numbers
-from hansa_common.data.grid import column_key
 from hansa_common.data.table import Table, level_keys, text_cells
 from hansa_common.errors import InputError
+from hansa_common.job.names import column_key
 from hansa_common.job.parties import ColumnType, Declared
 from hansa_common.job.schema import Schema
 
@@ -27,6 +27,7 @@ class Column(Schema):
     type: ColumnType
     levels: list[str] = Field(default_factory=list)
     range: tuple[float, float] | None = None
+    missing: list[str] = Field(default_factory=list)  # the job's own words for it, which an export needs
     recurring: list[float] = Field(default_factory=list)  # values of a number that also act as levels
 
 
@@ -68,12 +69,12 @@ def left_out(table: Table, name: str, reason: str) -> str:
 def declared_column(name: str, spec: Declared) -> Column:
     levels = sorted(set(level_keys(text_cells(spec.levels or []))))
     if spec.range is None:
-        return Column(name=name, type=spec.type, levels=levels)
+        return Column(name=name, type=spec.type, levels=levels, missing=spec.missing)
     ends = text_cells(spec.range)
     low, high = dates.parse_dates(ends, "dmy") if spec.type == "date" else numbers.parse_numbers(ends, ".")
     if not low < high:
         raise InputError(f'the `range` of column "{name}" must be two {spec.type}s, the lower one first.')
-    return Column(name=name, type=spec.type, range=(low, high))
+    return Column(name=name, type=spec.type, range=(low, high), missing=spec.missing)
 
 
 def common_levels(table: Table, name: str, least_count: int) -> list[str]:

@@ -24,7 +24,7 @@ def read(path: Path, reading: Reading, expected: Collection[str]) -> Table:
         raise InputError(f"{path.name} is not a text table. Use CSV, TSV, Excel, Parquet or .npz.")
     separator = max(_SEPARATORS, key=lambda candidate: _fit(sample, candidate, expected))
     cells = frame_of(_rows(text, separator, path.name), path.name, expected, reading.header)
-    return Table(path.name, cells, reading, points_may_group=separator == ";")
+    return Table(path.name, cells, reading, points_may_group=separator == ";", by_hand=True)
 
 
 def _fit(sample: str, separator: str, expected: Collection[str]) -> tuple[bool, bool, float]:

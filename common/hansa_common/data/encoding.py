@@ -121,8 +121,7 @@ class Encoding(Schema):
             raise InputError(f"{table.file} has {found}, and the model reads rows of shape {tuple(self.shape)}.")
         if table.x.ndim == 3:
             return table.x[:, None]
-        channels_last = table.x.ndim == 4 and table.x.shape[3] <= 4 < table.x.shape[1]
-        return table.x.transpose(0, 3, 1, 2) if channels_last else table.x
+        return table.x.transpose(0, 3, 1, 2) if has_channels_last(self.shape) else table.x
 
     def _standard(self, measures: Array) -> Array:
         standard = np.empty(measures.shape, np.float32)
@@ -145,6 +144,10 @@ class Encoding(Schema):
                 codes = pd.Index(column.levels, dtype="str").get_indexer(table.levels(column.name))
                 parts.append(codes[:, None] == np.arange(len(column.levels)))
         return np.concatenate(parts, axis=1, dtype=np.float32)
+
+
+def has_channels_last(shape: Sequence[int]) -> bool:
+    return len(shape) == 3 and shape[2] <= 4 < shape[0]
 
 
 def _transformed(x: Array, steps: Sequence[Transform], table: Table) -> Array:

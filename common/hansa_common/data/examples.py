@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hansa_common.arrays import Array
 from hansa_common.data.encoding import Encoding
-from hansa_common.data.holdout import groups_if_named, splitting_columns
+from hansa_common.data.holdout import groups_if_named
 from hansa_common.data.ids import id_columns
 from hansa_common.data.labels import Target, label_column, label_values, labelled_rows
 from hansa_common.data.party import read_party
@@ -46,4 +46,4 @@ def with_labels(table: Table, job: Job) -> tuple[Table, list[str]]:
 def reserved_columns(table: Table, job: Job, party: str) -> list[str]:
     """Those that are no features. A site's column that is named like a label which it does not hold is one."""
     label = [label_column(table, job)] if job.kind == "horizontal" or party == COORDINATOR else []
-    return [*id_columns(table, job.party(party)), *label, *splitting_columns(job)]
+    return [*id_columns(table, job.party(party)), *label, *job.splitting_columns]

@@ -24,7 +24,7 @@ def read(path: Path, reading: Reading, expected: Collection[str]) -> Table:
     except CalamineError as error:
         raise InputError(f"{path.name} cannot be read: {error}. Check `sheet`, or save it again.") from error
     rows = ((line, [_text(value) for value in row]) for line, row in enumerate(values, start=1))
-    return Table(path.name, frame_of(rows, path.name, expected, reading.header), reading)
+    return Table(path.name, frame_of(rows, path.name, expected, reading.header), reading, by_hand=True)
 
 
 def _only_sheet(workbook: CalamineWorkbook, file: str, expected: Collection[str]) -> str:

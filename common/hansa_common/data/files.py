@@ -1,33 +1,36 @@
 """Data files, in any of the formats."""
 
+import pkgutil
 from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
 
-from hansa_common.data import delimited, excel, images, npz, parquet
-from hansa_common.data.grid import column_key, inert
+from hansa_common.data.grid import inert
 from hansa_common.data.table import Table
 from hansa_common.errors import InputError
+from hansa_common.job.names import column_key
 from hansa_common.job.parties import Reading
 
+# By name, so that a party loads only the libraries of the formats that it reads.
 _READERS = {
-    ".npz": npz.read,
-    ".parquet": parquet.read,
-    ".pq": parquet.read,
-    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), excel.read),
+    "hansa_common.data.npz:read": (".npz",),
+    "hansa_common.data.parquet:read": (".parquet", ".pq"),
+    "hansa_common.data.excel:read": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
+    "hansa_common.data.images:read": ("/", ".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
 }
+_OTHERWISE = "hansa_common.data.delimited:read"
 
 
 def read_table(path: Path, reading: Reading, expected: Collection[str] = ()) -> Table:
     """`expected` are names that the header should hold, which tells it from a title above it."""
     if not path.exists():
         raise InputError(f"there is no file {path}. Check the path.")
-    reader = _READERS.get(path.suffix.lower(), delimited.read)
+    ending = "/" if path.is_dir() else path.suffix.lower()
+    reader = pkgutil.resolve_name(next((name for name, endings in _READERS.items() if ending in endings), _OTHERWISE))
     try:
-        if path.is_dir() or path.suffix.lower() in images.SUFFIXES:
-            return images.read(path, reading, lambda table: read_table(table, reading, expected))
-        return reader(path, reading, {column_key(name) for name in expected})
+        table: Table = reader(path, reading, {column_key(name) for name in expected})
+        return table
     except PermissionError as error:
         raise InputError(f"{path.name} may not be read by this user. Change its permissions.") from error
 

@@ -1,7 +1,6 @@
 """Finds the table in rows of text: below any title, without blank rows and columns."""
 
 import itertools
-import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
@@ -9,15 +8,11 @@ import pandas as pd
 
 from hansa_common import limits
 from hansa_common.errors import InputError
+from hansa_common.job.names import column_key
 
 Row = tuple[int, list[str]]  # a line number and its cells
 SAMPLE_ROWS = 100
 _BATCH_CELLS = 500_000
-
-
-def column_key(name: str) -> str:
-    """Names that differ only in letter case, spaces or underscores are one name."""
-    return re.sub(r"[\s_]+", "_", name.strip()).casefold()
 
 
 def inert(cells: pd.Series) -> pd.Series:

@@ -24,11 +24,6 @@ class Parts:
         return {name: len(rows) for name, rows in vars(self).items()}
 
 
-def splitting_columns(job: Job) -> list[str]:
-    """These divide the rows, so they are not features."""
-    return [name for name in (job.group, job.test.column if job.test else None) if name]
-
-
 def divide(table: Table, job: Job, party: str) -> Parts:
     groups = groups_of(table, job)
     draws = seeds.generator(job.seed, party, "holdout")

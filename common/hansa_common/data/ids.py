@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from hansa_common.data.grid import column_key
 from hansa_common.data.id_formats import FORMATS
 from hansa_common.data.table import Table
 from hansa_common.errors import InputError, listed
+from hansa_common.job.names import column_key
 from hansa_common.job.parties import Party
 
 _BETWEEN_PARTS = "\x1f"

@@ -2,7 +2,7 @@
 
 import logging
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +13,7 @@ from PIL import Image, ImageOps
 
 from hansa_common import limits
 from hansa_common.arrays import Array
+from hansa_common.data.files import read_table
 from hansa_common.data.table import Table
 from hansa_common.errors import InputError
 from hansa_common.job.parties import Images, Reading
@@ -20,16 +21,18 @@ from hansa_common.listing import files_in
 
 log = logging.getLogger(__name__)
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP")
-_TABLES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet")
+_TABLES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".pq")
 _UNREAD = (".heic", ".avif", ".dcm", ".svg", ".jfif", ".pgm", ".ppm")
 _DEFAULT_SIDE = 64
 
 
-def read(path: Path, reading: Reading, read_table: Callable[[Path], Table]) -> Table:
+def read(path: Path, reading: Reading, expected: Collection[str]) -> Table:
     files = files_in(path) if path.is_dir() else [path]
-    pictures, tables, unread = ([f for f in files if f.suffix.lower() in ends] for ends in (SUFFIXES, _TABLES, _UNREAD))
+    pictures, tables, unread = (
+        [f for f in files if f.suffix.lower() in ends] for ends in (_SUFFIXES, _TABLES, _UNREAD)
+    )
     if unread or not pictures:
         found = f"{unread[0].suffix} files" if unread else "no images"
         raise InputError(f"{path.name} holds {found}. A folder is read as images, of the types {', '.join(_FORMATS)}.")
@@ -37,7 +40,7 @@ def read(path: Path, reading: Reading, read_table: Callable[[Path], Table]) -> T
         raise InputError(f"{path.name} holds {len(tables)} tables. Keep the one that lists its images.")
     places = [picture.relative_to(path if path.is_dir() else path.parent) for picture in pictures]
     if tables:
-        table = read_table(tables[0])
+        table = read_table(tables[0], reading, expected)
         rows = _picture_of_each_row(table, places)
         pictures = [pictures[row] for row in rows]
     else:

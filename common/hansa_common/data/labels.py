@@ -69,6 +69,11 @@ def class_cells(table: Table, job: Job) -> pd.Series:
     )
 
 
+def class_counts(cells: pd.Series, train: Array) -> dict[str, int]:
+    """Every spelling, with its number of training rows."""
+    return dict.fromkeys(cells.unique(), 0) | dict(cells.iloc[train].value_counts().to_dict())
+
+
 def choose_classes(counts: Mapping[str, float], job: Job) -> list[str]:
     """From the number of rows with each spelling: each class once, in its commonest spelling."""
     if job.classes:
@@ -108,8 +113,7 @@ def fit_target(table: Table, train: Array, job: Job) -> Target:
                 f'{table.file}: the label "{job.label}" has a single class in the {len(train):,} training '
                 "rows, so there is nothing to learn. Add rows of another class, or correct `label`."
             )
-        counts = dict.fromkeys(cells.unique(), 0) | cells.iloc[train].value_counts().to_dict()
-        return Target(task="classification", classes=choose_classes(counts, job))
+        return Target(task="classification", classes=choose_classes(class_counts(cells, train), job))
     values = table.numbers(label_column(table, job))[train]
     if not np.ptp(values):
         raise InputError(f'{table.file}: the label "{job.label}" is the same in every training row. Correct `label`.')

@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from hansa_common.arrays import Array
 from hansa_common.data.archives import check_archive
-from hansa_common.data.grid import column_key
 from hansa_common.data.parquet import as_text
 from hansa_common.data.table import Table
 from hansa_common.errors import InputError
+from hansa_common.job.names import column_key
 from hansa_common.job.parties import Reading
 
 

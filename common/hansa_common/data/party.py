@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from hansa_common.data.columns import type_of
-from hansa_common.data.encoding import Encoding
+from hansa_common.data.encoding import Encoding, has_channels_last
 from hansa_common.data.files import read_table
-from hansa_common.data.grid import column_key
 from hansa_common.data.parquet import texts_of
 from hansa_common.data.table import NO_VALUE, Table
 from hansa_common.errors import InputError
 from hansa_common.job.job import Job
+from hansa_common.job.names import column_key
 from hansa_common.job.parties import COORDINATOR, Images, Party
 from hansa_common.listing import Listing
 
@@ -32,6 +32,11 @@ def read_party(
     guarded |= job.guarantees_privacy and name != COORDINATOR
     expected = party.id_columns * (not horizontal) + [job.label] * (horizontal or name == COORDINATOR)
     # The job's names help to find the header, and so could make one of a row of data.
+    if guarded:  # or one image could decide the shape of them all
+        asked = party.images or Images()
+        party = party.model_copy(
+            update={"images": Images(size=asked.size or (64, 64), colour=asked.colour is not False)}
+        )
     table = read_table(path, party, [] if guarded or visible is not None else expected)
     table = replace(table, cellwise=True) if guarded else rows_only(table)
     if visible is not None:
@@ -47,7 +52,7 @@ def read_input(path: Path, party: Party, encoding: Encoding, listing: Listing, i
     """New rows for a finished model. Images take the size that it was trained on."""
     shape = encoding.shape or []
     if len(shape) > 1 and not party.own_code:
-        size = shape[:2] if len(shape) == 3 and shape[2] <= 4 < shape[0] else shape[-2:]
+        size = shape[:2] if has_channels_last(shape) else shape[-2:]
         party = party.model_copy(update={"images": Images(size=(size[0], size[1]), colour=len(shape) == 3)})
     table = read_table(path, party, [*ids, *(column.name for column in encoding.columns)])
     return _transformed(rows_only(table), party, listing)
@@ -55,7 +60,10 @@ def read_input(path: Path, party: Party, encoding: Encoding, listing: Listing, i
 
 def rows_only(table: Table) -> Table:
     """Without what a spreadsheet has around its rows."""
-    return _without_units(_without_total(table)) if table.x is None and len(table) > 2 else table
+    if not table.by_hand or table.x is not None or len(table) < 3:
+        return table
+    rows = _without_units(_without_total(table))
+    return replace(rows, skipped=tuple(table.cells.index.difference(rows.cells.index)))
 
 
 def _without_units(table: Table) -> Table:

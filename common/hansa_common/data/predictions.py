@@ -45,9 +45,8 @@ class Predicted:
             labelled = pd.DataFrame(
                 {"row": rows, "truth": label_values(known, job, target), "group": groups_if_named(known, job)}
             ).assign(slice=known.levels(question.by).to_numpy() if question.by else "")
-        return cls(
-            target, {}, shown_ids(table, party).reset_index(drop=True), labelled, _unseen_levels(table, encoding)
-        )
+        ids = shown_ids(table, party).reset_index(drop=True)
+        return cls(target, {}, ids, labelled, _skipped(table, ids) + _unseen_levels(table, encoding))
 
     def save(self, folder: RunFolder) -> None:
         folder.save({"target": self.target, "models": self.models, "notices": self.notices}, "predictions")
@@ -78,6 +77,17 @@ class Predicted:
             columns["prediction"] = pd.Series(np.array(self.target.classes)[chosen]).mask(np.isnan(values[:, 0]))
             columns |= {f"p_{name}": own for name, own in zip(self.target.classes, values.T, strict=True)}
         return pd.DataFrame(columns | ({"fallback": self.unmatched} if fallback else {}))
+
+
+def _skipped(table: Table, ids: pd.DataFrame) -> list[str]:
+    notices = [
+        f"{table.file}, line {line}: it looks like units or totals, and has no prediction." for line in table.skipped
+    ]
+    if ids.columns.empty and (np.diff(table.cells.index) > 1).any():
+        notices.append(
+            f"{table.file} has no ids, and lines that are no rows. Leave those out when you line the two files up."
+        )
+    return notices
 
 
 def _unseen_levels(table: Table, encoding: Encoding) -> list[str]:

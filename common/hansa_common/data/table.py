@@ -8,8 +8,8 @@ import pandas as pd
 
 from hansa_common.arrays import Array
 from hansa_common.data import dates, numbers
-from hansa_common.data.grid import column_key
 from hansa_common.errors import InputError, suggestion
+from hansa_common.job.names import column_key
 from hansa_common.job.parties import Reading
 
 MISSING = frozenset({"", "?", "n/a", "n.a.", "na", "nan", "nat", "null", "#n/a", "<na>", "\\n"})
@@ -35,6 +35,8 @@ class Table:
     reading: Reading
     x: Array | None = None  # the features, where the file holds an array
     points_may_group: bool = False  # semicolon files come from places where 1.234 can be a thousand
+    by_hand: bool = False  # the file is of a kind that people edit, and may have totals or units among its rows
+    skipped: tuple[int, ...] = ()  # the lines of those
     # Under a guarantee no cell may change how another is read, nor end the run. One that is unreadable is missing.
     cellwise: bool = False
     _marks: dict[str, str] = field(default_factory=dict, init=False, repr=False)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from hansa_common.job.names import column_key
 from hansa_common.job.training import ONLY_FOR_EPOCHS, ONLY_FOR_ROUNDS, PRIVATE_ROUNDS
 
 if TYPE_CHECKING:
@@ -17,8 +18,7 @@ def conflicts(job: "Job") -> Iterator[str]:
         yield from _with_secure_aggregation(job)
     if job.sources:
         yield from _with_sources(job)
-    splitting = [name for name in (job.group, job.test.column if job.test else None) if name]
-    if job.label_privacy and any(_letters(name) == _letters(job.label) for name in splitting):
+    if job.label_privacy and column_key(job.label) in map(column_key, job.splitting_columns):
         yield "sites see how the rows are split, so under `label_privacy` neither `group` nor `test` may use the label."
     if job.label_privacy and job.task == "regression":
         yield "`label_privacy` flips classes, and a number has none. Make classes with `label_above`."
@@ -28,10 +28,6 @@ def conflicts(job: "Job") -> Iterator[str]:
         yield "`label_privacy` needs its own loss, which corrects for the flips. Remove `train.loss`."
     if job.gradient_privacy and job.stops_early and not job.guarantees_privacy:
         yield "`gradient_privacy` is spent in every epoch, so fix their number with `train.epochs`."
-
-
-def _letters(name: str) -> str:
-    return "".join(filter(str.isalnum, name.casefold()))
 
 
 def _with_kind(job: "Job") -> Iterator[str]:
@@ -87,16 +83,16 @@ def _with_sources(job: "Job") -> Iterator[str]:
 
 
 def _with_secure_aggregation(job: "Job") -> Iterator[str]:
+    strategy = job.train.strategy
     needs_single_parts = {
-        f"the strategy {job.train.strategy.name}": job.train.strategy.name in ("median", "trimmed_mean"),
-        "a strategy's `factory`": job.train.strategy.factory,
+        f"the strategy {strategy.factory or strategy.name}": not strategy.needs_only_the_sum,
         "`score_local_models`": job.score_local_models,
         "`combine: concat`": job.combine == "concat",
         "the vote on `sources`": job.sources,
         "a transfer job": job.kind == "transfer",
     }
-    if job.precision != "float32":
-        yield "masked values are 64-bit integers, so `precision` cannot shrink them. Drop it or `secure_aggregation`."
+    if job.wire_precision != "float32":
+        yield "masked values are 64-bit integers, which `wire_precision` cannot shrink. Drop it or the secure sum."
     for what, asked in needs_single_parts.items():
         if asked:
             yield f"{what} needs what each single site sends, and `secure_aggregation` shows only the sum. Drop one."

@@ -9,7 +9,7 @@ from hansa_common.errors import InputError
 from hansa_common.job.combinations import conflicts
 from hansa_common.job.models import Factory, Model
 from hansa_common.job.parties import COORDINATOR, Party, Reading, SiteName
-from hansa_common.job.privacy import GradientPrivacy, LabelPrivacy, Privacy
+from hansa_common.job.privacy import ADDITIVE, GradientPrivacy, LabelPrivacy, Privacy
 from hansa_common.job.schema import AnyCase, Fraction, Names, Schema
 from hansa_common.job.selection import Selection, Source
 from hansa_common.job.split import Split
@@ -61,7 +61,7 @@ class Job(Reading):
     label_privacy: LabelPrivacy | None = None
     gradient_privacy: GradientPrivacy | None = None
     secure_aggregation: bool = False
-    precision: Annotated[Literal["float32", "float16", "int8"], AnyCase] = "float32"
+    wire_precision: Annotated[Literal["float32", "float16", "int8"], AnyCase] = "float32"
     baselines: bool = True
     score_local_models: bool | None = None
     wait_seconds: PositiveFloat = 600
@@ -112,6 +112,11 @@ class Job(Reading):
             )
 
     @property
+    def splitting_columns(self) -> list[str]:
+        """These divide the rows, so they are not features."""
+        return [name for name in (self.group, self.test.column if self.test else None) if name]
+
+    @property
     def stops_early(self) -> bool:
         fixed_by_privacy = self.kind == "horizontal" and self.privacy is not None
         return self.train.epochs is None and self.train.rounds is None and not fixed_by_privacy
@@ -127,7 +132,7 @@ class Job(Reading):
 
     @property
     def protects_whole_sites(self) -> bool:
-        return self.kind == "horizontal" and bool(self.privacy and self.privacy.mechanism in ("laplace", "gaussian"))
+        return self.kind == "horizontal" and bool(self.privacy and self.privacy.mechanism in ADDITIVE)
 
     @property
     def sums_embeddings(self) -> bool:

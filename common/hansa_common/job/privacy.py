@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from hansa_common.job.schema import AnyCase, Schema
 
@@ -10,11 +10,27 @@ Epsilon = Annotated[float, Field(ge=1e-3, le=200)]
 Delta = Annotated[float, Field(ge=1e-12, lt=1)]
 Bound = Annotated[float, Field(ge=1e-9, le=1e9)]
 
+# Those that clip a vector and add noise to it. Each names a function from the epsilon and delta of several
+# releases, their number and the clip, to a `mechanisms.Additive`.
+ADDITIVE = {
+    "laplace": "hansa_common.privacy.mechanisms:laplace_for",
+    "gaussian": "hansa_common.privacy.accounting:clipped_gaussian_for",
+}
+_MECHANISMS = ("randomised_response", "dp_sgd", *ADDITIVE)
+
+
+def _known(name: str) -> str:
+    if name not in _MECHANISMS:
+        raise ValueError(f'there is no mechanism "{name}". There are {", ".join(_MECHANISMS)}.')
+    return name
+
 
 class Privacy(Schema):
     epsilon: Epsilon
     delta: Delta = 1e-5
-    mechanism: Annotated[Literal["randomised_response", "laplace", "gaussian", "dp_sgd"], AnyCase] | None = None
+    mechanism: (
+        Annotated[str, AnyCase, AfterValidator(_known), Field(json_schema_extra={"enum": [*_MECHANISMS]})] | None
+    ) = None
     clip: Bound | None = None
     encoder: Annotated[Literal["learned", "frozen"], AnyCase] = "learned"
     # The form of published tutorials, which is here to be compared with.

@@ -16,6 +16,11 @@ Fraction = Annotated[float, Field(ge=0, lt=1)]
 Share = Annotated[float, Field(gt=0, le=1)]
 
 
+def _spelt(key: object) -> str:
+    plain = str(key).strip().lower().replace("-", "_").replace(" ", "_")
+    return {"optimiser": "optimizer", "color": "colour", "normalize": "normalise"}.get(plain, plain)
+
+
 class Schema(BaseModel):
     model_config = ConfigDict(
         extra="forbid",
@@ -44,7 +49,7 @@ class Schema(BaseModel):
         value = cls.expand(value)
         if isinstance(value, dict):
             known = [field.alias or name for name, field in cls.model_fields.items()]
-            typed = {str(key).strip().lower().replace("-", "_").replace(" ", "_"): item for key, item in value.items()}
+            typed = {_spelt(key): item for key, item in value.items()}
             if len(typed) < len(value):
                 raise ValueError("a key appears twice, in different spellings. Keep one.")
             for key in (value := typed):

@@ -18,18 +18,15 @@ from hansa_common.home.state_file import State
 from hansa_common.job.job import Job
 from hansa_common.job.models import Mlp, Model
 from hansa_common.learning.device import array_of
-from hansa_common.learning.encoder import settings_for
 from hansa_common.learning.metrics import Tally, tally
 from hansa_common.learning.networks import (
-    EMBEDDING,
-    build_encoder,
     build_predictor,
-    default_head,
     default_layers,
     infer,
     load_weights,
 )
 from hansa_common.learning.objective import predictions_of
+from hansa_common.learning.transfer_target import target_network
 from hansa_common.listing import Listing
 
 
@@ -60,16 +57,7 @@ class WholeModel:
             model = cls.build(job, encoding, target, listing)
             load_weights(model.network, state["weights"])
             return model
-        own = job.party(job.target or "").model
-        private = own or Mlp(hidden=[]), state.get("outputs", 0)
-        spec, width = (
-            private if job.privacy else (settings_for(job, job.target or "", encoding.input_shape())[0], EMBEDDING)
-        )
-        encoder, width = build_encoder(spec, encoding.input_shape(), listing, 0, width)
-        head = build_predictor(job.head or default_head([own]), (width,), target.outputs, listing, 0)
-        load_weights(encoder, state["weights"])
-        load_weights(head, state["head"])
-        return cls(job, encoding, target, nn.Sequential(encoder, head), state.get("offset", 0))
+        return cls(job, encoding, target, target_network(state, job, encoding, target, listing), state.get("offset", 0))
 
     def architecture(self) -> str:
         return _architectures().dump_json(self.job.model, exclude_none=True).decode()

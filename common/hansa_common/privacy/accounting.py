@@ -5,7 +5,7 @@ import math
 
 import dp_accounting
 
-from hansa_common.privacy.mechanisms import Gaussian
+from hansa_common.privacy.mechanisms import ClippedGaussian, Gaussian
 
 _LEAST_MULTIPLIER = 0.3  # the accountant's grid grows beyond reason below this, and more noise is always safe
 
@@ -31,6 +31,10 @@ def gaussian_for_steps(epsilon: float, delta: float, spent: float, rate: float, 
         accountant.compose(dp_accounting.GaussianDpEvent(whole.part(spent).multiplier))
         low, high = (low, middle) if accountant.get_epsilon(delta) <= epsilon else (middle, high)
     return Gaussian(high)
+
+
+def clipped_gaussian_for(epsilon: float, delta: float, releases: int, clip: float) -> ClippedGaussian:
+    return ClippedGaussian(gaussian_for(epsilon, delta).part(1 / releases), clip)
 
 
 def composed_laplace(epsilon: float, releases: int, delta: float) -> float:

@@ -1,11 +1,12 @@
 """How a site divides a run's budget. Each site works this out for itself, from the job alone."""
 
+import pkgutil
 from dataclasses import dataclass
 
 from hansa_common.job.job import Job
-from hansa_common.job.privacy import Privacy
+from hansa_common.job.privacy import ADDITIVE, Privacy
 from hansa_common.job.training import PRIVATE_ROUNDS
-from hansa_common.privacy.mechanisms import ClippedGaussian, Gaussian, Laplace, RandomisedResponse
+from hansa_common.privacy.mechanisms import Additive, Gaussian, RandomisedResponse
 
 _FITTING = 1 / 3  # of a training row's epsilon in a vertical job. The rest pays for its release
 
@@ -58,11 +59,11 @@ class Budget:
     def release_epsilon(self, fitted_on: bool) -> float:
         return self.privacy.epsilon - (self.fitting_epsilon if fitted_on else 0)
 
-    def additive(self, epsilon: float, releases: int, clip: float) -> Laplace | ClippedGaussian:
+    def additive(self, epsilon: float, releases: int, clip: float) -> Additive:
         """For each of that many releases, which together cost `epsilon`."""
-        if self.privacy.mechanism == "gaussian":
-            return ClippedGaussian(self._gaussian(epsilon).part(1 / releases), clip)
-        return Laplace(epsilon / releases, clip)
+        build = pkgutil.resolve_name(ADDITIVE.get(self.privacy.mechanism or "", ADDITIVE["laplace"]))
+        mechanism: Additive = build(epsilon, self.privacy.delta / 3, releases, clip)
+        return mechanism
 
     def _spent(self, census: bool) -> float:
         return sum(share for purpose, share in self._shares.items() if census or purpose in ("scores", "rows"))

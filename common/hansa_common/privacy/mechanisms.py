@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -10,6 +11,15 @@ from hansa_common.privacy import entropy
 
 _LAPLACE_GRID = 2**30  # steps in the clipping bound
 _GAUSSIAN_GRID = 2**8  # steps in a standard deviation
+
+
+class Additive(Protocol):
+    @property
+    def clip(self) -> float: ...
+
+    def release(self, rows: Array) -> Array: ...
+
+    def log_likelihood(self, distance: Array) -> Array: ...
 
 
 def clip_rows(rows: Array, bound: float, order: int) -> Array:
@@ -40,6 +50,10 @@ class Laplace:
 
     def log_likelihood(self, distance: Array) -> Array:
         return -np.abs(distance) * (self.epsilon / (2 * self.clip))
+
+
+def laplace_for(epsilon: float, delta: float, releases: int, clip: float) -> Laplace:
+    return Laplace(epsilon / releases, clip)
 
 
 @dataclass(frozen=True)

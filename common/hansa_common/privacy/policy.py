@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
 
-from hansa_common.data.grid import column_key
 from hansa_common.errors import InputError, listed
 from hansa_common.job.job import Job
+from hansa_common.job.names import column_key
 from hansa_common.job.schema import AnyCase, Names, Schema
 from hansa_common.listing import file_name
 

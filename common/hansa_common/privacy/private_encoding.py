@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from hansa_common.arrays import Array
 from hansa_common.data.columns import Column
 from hansa_common.data.encoding import Encoding, Scales
-from hansa_common.data.grid import column_key
 from hansa_common.errors import InputError
 from hansa_common.job.job import Job
+from hansa_common.job.names import column_key
 from hansa_common.job.parties import Declared
 from hansa_common.privacy import census
 

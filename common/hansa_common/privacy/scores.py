@@ -10,7 +10,7 @@ import numpy as np
 
 from hansa_common.arrays import Array
 from hansa_common.privacy.budget import Share
-from hansa_common.privacy.mechanisms import ClippedGaussian, Laplace, RandomisedResponse
+from hansa_common.privacy.mechanisms import Additive, RandomisedResponse
 
 # Scores fit targets of unit size, and a weak encoder's lie near zero, so the cells are finest there.
 _EDGES = np.sinh(np.linspace(-4.5, 4.5, 97)) / 10
@@ -46,7 +46,7 @@ def bins_for(epsilon: float) -> int:
     return int(np.clip(round(math.exp(min(epsilon, 9) / 3)), 2, 16))
 
 
-def release_noised(scores: Array, prior: Array, mechanism: Laplace | ClippedGaussian) -> Array:
+def release_noised(scores: Array, prior: Array, mechanism: Additive) -> Array:
     low, high = np.interp([_TAIL, 1 - _TAIL], np.append(0, np.cumsum(prior)), _EDGES)
 
     def bounded(values: Array) -> Array:

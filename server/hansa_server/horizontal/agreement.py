@@ -9,11 +9,11 @@ import numpy as np
 from hansa_common.arrays import Array
 from hansa_common.data.columns import FEW_VALUES, MOST_LEVELS, Column, declared_column
 from hansa_common.data.encoding import Encoding, Scales, scales_from
-from hansa_common.data.grid import column_key
 from hansa_common.data.labels import Target, choose_classes
 from hansa_common.data.table import level_keys, text_cells
 from hansa_common.errors import HansaError, InputError, listed
 from hansa_common.job.job import Job
+from hansa_common.job.names import column_key
 from hansa_common.job.parties import ALL_SITES, Declared
 from hansa_common.secure.fixed_point import STATISTICS
 from hansa_common.wire.messages import ColumnOutline, Count, Levels, ListLevels, Measure, Message, Outline, Sums, Survey

@@ -15,6 +15,7 @@ from hansa_common.job.job import Job
 from hansa_common.job.training import PRIVATE_ROUNDS
 from hansa_common.learning.whole_model import WholeModel
 from hansa_common.secure.fixed_point import TENSORS
+from hansa_common.strategies import Moments
 from hansa_common.wire.messages import Train, Update
 from hansa_common.wire.narrow import narrows
 from hansa_server.federation import Quorum, Traffic
@@ -41,7 +42,7 @@ class State:
     kept: Weights | None  # None while the newest weights are the ones to keep
     history: History = field(default_factory=History)
     traffic: Traffic = field(default_factory=Traffic)
-    moments: dict[str, strategies.Moments] = field(default_factory=dict)
+    moments: dict[str, Moments] = field(default_factory=dict)
     control: Array | None = None  # SCAFFOLD's
     counted: dict[str, int] = field(default_factory=dict)  # the last round in which each site's update counted
     selection: dict[str, Any] | None = None
@@ -113,7 +114,7 @@ def _combine(run: Run, state: State, requests: Mapping[str, Train]) -> _Combined
 
     size = sum(array.nbytes for array in state.weights.values())
     updates = run.federation.ask(requests, Update, quorum_of(run.job), check, extra_bytes=2 * size)
-    if run.job.precision != "float32":
+    if run.job.wire_precision != "float32":
         updates.adjust = partial(_with_changes_added, state.weights)
     total = sum(rows[site] for site in updates)
     models = ((updates[site].weights, rows[site] / total) for site in updates)

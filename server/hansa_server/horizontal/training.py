@@ -83,9 +83,7 @@ def _train_rounds(run: Run, state: State, model: WholeModel, evaluator: Evaluato
         scores = evaluator.evaluate(state.weights, done.updates, [site for site in run.sites if site not in missed])
         state.kept = None if history.add(done.entry | scores, schedule) else before
         del done, before
-        run.folder.save_checkpoint(history.steps, vars(state))
-        run.gate.flush()
-        run.monitor.finished(history.entries)
+        run.save_checkpoint(history.steps, vars(state), history.entries)
 
 
 def _newest_checkpoint(run: Run, held: dict[str, list[int]]) -> State | None:
@@ -128,12 +126,11 @@ def _finish(run: Run, state: State, model: WholeModel, evaluator: Evaluator) -> 
     rows = {
         part: sum(parts[part] for parts in state.agreement.rows.values()) for part in ("train", "validation", "test")
     }
-    rows["test"] = test_rows or rows["test"]
     return {
         **state.history.outcome("round"),
         "task": model.target.task,
         "classes": model.target.classes,
-        "rows": {"matched": sum(rows.values()), **rows},
+        "rows": {"matched": sum(rows.values()), **rows, "test": test_rows or rows["test"]},
         **findings,
         **({"selection": state.selection} if state.selection else {}),
         "traffic": traffic,

@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 
 from hansa_common.data.holdout import Parts
-from hansa_common.errors import blaming
-from hansa_common.job.parties import COORDINATOR
 from hansa_common.learning.networks import weights_of
 from hansa_common.wire.messages import Embeddings, Encode, Opened
 from hansa_server.federation import Traffic
@@ -18,7 +16,7 @@ from hansa_server.history import History
 from hansa_server.run import Run
 from hansa_server.transfer.conclusion import conclude, predictions_at
 from hansa_server.transfer.roster import align
-from hansa_server.vertical.cohort import read_candidates
+from hansa_server.vertical.cohort import open_candidates
 from hansa_server.vertical.epochs import train_epochs
 from hansa_server.vertical.private_training import own_gradients
 from hansa_server.vertical.released import as_encoders, fetch_released
@@ -26,8 +24,7 @@ from hansa_server.vertical.split_network import SplitNetwork
 
 
 def train(run: Run) -> dict[str, Any]:
-    with blaming(COORDINATOR):
-        candidates = read_candidates(run.own_file(), run.job, run.listing)
+    candidates = open_candidates(run)
     run.federation.ask(run.openings(), Opened)
     roster, _, matching, _ = align(run, candidates)
     run.federation.traffic = traffic = Traffic()

@@ -11,20 +11,17 @@ import numpy as np
 
 from hansa_common import seeds
 from hansa_common.arrays import Array
-from hansa_common.errors import InputError, blaming
-from hansa_common.job.parties import COORDINATOR
 from hansa_common.learning.learner import batches
 from hansa_common.learning.metrics import score
 from hansa_common.learning.objective import as_randomised, predictions_of
-from hansa_common.listing import file_sha256
-from hansa_common.wire.messages import Aligned, Done, Finish, Restore, Save
+from hansa_common.wire.messages import Done, Finish, Save
 from hansa_server.federation import Traffic
 from hansa_server.history import History, Schedule
 from hansa_server.run import Run
 from hansa_server.transfer.conclusion import conclude, predictions_at
 from hansa_server.transfer.roster import Roster, align, form_roster
 from hansa_server.transfer.shared_space import SharedSpace
-from hansa_server.vertical.cohort import Candidates, read_candidates
+from hansa_server.vertical.cohort import Candidates, open_candidates
 from hansa_server.vertical.epochs import batch_size, schedule_of
 from hansa_server.vertical.split_network import Diverged
 
@@ -34,7 +31,6 @@ _LEAST_STEPS = 16  # in an epoch of a run that stops early, so that a small over
 
 @dataclass
 class State:
-    data_sha256: str
     found: dict[str, Array]
     matching: dict[str, dict[str, int]]
     trials: list[History]  # one for each alignment weight so far
@@ -140,29 +136,23 @@ def _endless(rows: Array, size: int, draws: np.random.Generator) -> Iterator[Arr
 
 
 def _begin_or_resume(run: Run) -> tuple[Candidates, State, Roster, SharedSpace]:
-    with blaming(COORDINATOR):
-        path = run.own_file()
-        data_sha256, candidates = file_sha256(path), read_candidates(path, run.job, run.listing)
+    candidates = open_candidates(run)
     step = run.open_at_common_checkpoint()
     if step is None:
         roster, found, matching, aligned = align(run, candidates)
-        state, space = State(data_sha256, found, matching, [History()], Traffic()), SharedSpace(run, roster, aligned)
+        state, space = State(found, matching, [History()], Traffic()), SharedSpace(run, roster, aligned)
         _save(run, state, space, Save(0, keep=True))
         return candidates, state, roster, space
     saved = run.folder.load_checkpoint(step)
     head, trials = saved.pop("space"), [History(**trial) for trial in saved.pop("trials")]
     state = State(trials=trials, traffic=Traffic(**saved.pop("traffic")), **saved)
-    if state.data_sha256 != data_sha256:
-        raise InputError(f"coordinator: {path.name} has changed since the run began. Restore it, or start a new run.")
     roster = form_roster(candidates, state.found, run.job, run.gate.ledger)
-    space = SharedSpace(run, roster, run.federation.ask(dict.fromkeys(run.sites, Restore(step)), Aligned))
+    space = SharedSpace(run, roster, run.restore_sites(step))
     space.restore(head)
     run.monitor.progress = state.step
     return candidates, state, roster, space
 
 
 def _save(run: Run, state: State, space: SharedSpace, request: Save) -> None:
-    run.federation.ask(dict.fromkeys(run.sites, request), Done)
-    run.folder.save_checkpoint(state.step, vars(state) | {"space": space.state()})
-    run.gate.flush()
-    run.monitor.finished([entry for trial in state.trials for entry in trial.entries])
+    history = [entry for trial in state.trials for entry in trial.entries]
+    run.save_everywhere(request, vars(state) | {"space": space.state()}, history)

@@ -15,13 +15,14 @@ from hansa_common.data.holdout import Parts, divide, groups_of
 from hansa_common.data.labels import Target, fit_target, label_values, labelled_rows
 from hansa_common.data.party import read_party
 from hansa_common.data.table import Table
-from hansa_common.errors import InputError
+from hansa_common.errors import InputError, blaming
 from hansa_common.job.job import Job
 from hansa_common.job.parties import COORDINATOR
 from hansa_common.learning.scoresheet import Scoresheet
-from hansa_common.listing import Listing, file_name
+from hansa_common.listing import Listing, file_name, file_sha256
 from hansa_common.privacy.ledger import Ledger
 from hansa_server.matching import Overlap
+from hansa_server.run import Run
 from hansa_server.vertical.label_privacy import randomised_labels
 
 LEAST_MATCHED = 10
@@ -66,6 +67,16 @@ class Cohort:
     def scoresheet(self, predictions: dict[str, Array]) -> Scoresheet:
         """Of predictions for the test rows."""
         return Scoresheet(self.target, self.truth[self.parts.test], self.groups[self.parts.test], predictions)
+
+
+def open_candidates(run: Run) -> Candidates:
+    """The coordinator's file must stay the same once training has begun."""
+    with blaming(COORDINATOR):
+        digest, began = file_sha256(path := run.own_file()), bool(run.folder.checkpoints())
+        if began and run.folder.has("data") and run.folder.load("data")["sha256"] != digest:
+            raise InputError(f"{path.name} has changed since the run began. Restore it, or start a new run.")
+        run.folder.save({"sha256": digest}, "data")
+        return read_candidates(path, run.job, run.listing)
 
 
 def read_candidates(path: Path, job: Job, listing: Listing) -> Candidates:

@@ -19,7 +19,7 @@ from hansa_server.federation import Traffic
 from hansa_server.history import History
 from hansa_server.run import Run
 from hansa_server.vertical import baselines
-from hansa_server.vertical.cohort import Cohort, read_candidates
+from hansa_server.vertical.cohort import Cohort, open_candidates
 from hansa_server.vertical.conclusion import conclude
 from hansa_server.vertical.epochs import train_epochs
 from hansa_server.vertical.released import as_encoders, fetch_released
@@ -29,8 +29,7 @@ from hansa_server.vertical.transcript import Transcript
 
 
 def train(run: Run) -> dict[str, Any]:
-    with blaming(COORDINATOR):
-        candidates = read_candidates(run.own_file(), run.job, run.listing)
+    candidates = open_candidates(run)
     run.federation.ask(run.openings(), Opened)
     cohort, _, matching, _ = align(run, candidates)
     run.federation.traffic = traffic = Traffic()

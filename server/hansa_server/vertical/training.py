@@ -5,16 +5,15 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from hansa_common.arrays import Array
-from hansa_common.errors import InputError, blaming
+from hansa_common.errors import blaming
 from hansa_common.job.parties import COORDINATOR
 from hansa_common.learning.encoder import Encoder
-from hansa_common.listing import file_sha256
-from hansa_common.wire.messages import Align, Aligned, Done, Finish, Restore, Save
+from hansa_common.wire.messages import Align, Aligned, Done, Finish, Save
 from hansa_server.federation import Traffic
 from hansa_server.history import History
 from hansa_server.matching import match, match_counts
 from hansa_server.run import Run
-from hansa_server.vertical.cohort import Candidates, Cohort, form_cohort, read_candidates, shared_rows
+from hansa_server.vertical.cohort import Candidates, Cohort, form_cohort, open_candidates, shared_rows
 from hansa_server.vertical.conclusion import conclude
 from hansa_server.vertical.epochs import train_epochs
 from hansa_server.vertical.split_network import SplitNetwork
@@ -24,7 +23,6 @@ from hansa_server.vertical.split_network import SplitNetwork
 class State:
     """With the network's state, all that a checkpoint holds."""
 
-    data_sha256: str
     matched: Array  # rows of the candidates
     matching: dict[str, dict[str, int]]
     history: History
@@ -32,13 +30,9 @@ class State:
 
 
 def train(run: Run) -> dict[str, Any]:
-    with blaming(COORDINATOR):
-        path = run.own_file()
-        data_sha256, candidates = file_sha256(path), read_candidates(path, run.job, run.listing)
+    candidates = open_candidates(run)
     step = run.open_at_common_checkpoint()
-    state, cohort, network = (
-        _resume(run, candidates, data_sha256, step) if step is not None else _begin(run, candidates, data_sha256)
-    )
+    state, cohort, network = _resume(run, candidates, step) if step is not None else _begin(run, candidates)
 
     run.federation.traffic = state.traffic
     run.monitor.progress = state.history.steps
@@ -63,24 +57,20 @@ def align(run: Run, candidates: Candidates) -> tuple[Cohort, Array, dict[str, di
     return cohort, matched, matching, run.federation.ask(requests, Aligned)
 
 
-def _begin(run: Run, candidates: Candidates, data_sha256: str) -> tuple[State, Cohort, SplitNetwork]:
+def _begin(run: Run, candidates: Candidates) -> tuple[State, Cohort, SplitNetwork]:
     cohort, matched, matching, aligned = align(run, candidates)
-    state, network = State(data_sha256, matched, matching, History(), Traffic()), _network(run, cohort, aligned)
+    state, network = State(matched, matching, History(), Traffic()), _network(run, cohort, aligned)
     _save(run, state, cohort, network, keep=True)
     return state, cohort, network
 
 
-def _resume(run: Run, candidates: Candidates, data_sha256: str, step: int) -> tuple[State, Cohort, SplitNetwork]:
+def _resume(run: Run, candidates: Candidates, step: int) -> tuple[State, Cohort, SplitNetwork]:
     with blaming(COORDINATOR):
         saved = run.folder.load_checkpoint(step)
         weights, seen = saved.pop("network"), saved.pop("transcript")
         state = State(history=History(**saved.pop("history")), traffic=Traffic(**saved.pop("traffic")), **saved)
-        if state.data_sha256 != data_sha256:
-            raise InputError(
-                f"{candidates.table.file} has changed since the run began. Restore it, or start a new run."
-            )
         cohort = form_cohort(candidates.table.take(state.matched), run.job, run.gate.ledger)
-    network = _network(run, cohort, run.federation.ask(dict.fromkeys(run.sites, Restore(step)), Aligned))
+    network = _network(run, cohort, run.restore_sites(step))
     network.restore(weights)
     network.transcript.restore(seen)
     return state, cohort, network
@@ -96,9 +86,5 @@ def _network(run: Run, cohort: Cohort, aligned: Mapping[str, Aligned]) -> SplitN
 
 
 def _save(run: Run, state: State, cohort: Cohort, network: SplitNetwork, keep: bool) -> None:
-    step = state.history.steps
-    run.federation.ask(dict.fromkeys(run.sites, Save(step, keep)), Done)
-    seen = network.transcript.state(len(cohort.labels))
-    run.folder.save_checkpoint(step, vars(state) | {"network": network.state(), "transcript": seen})
-    run.gate.flush()
-    run.monitor.finished(state.history.entries)
+    own = {"network": network.state(), "transcript": network.transcript.state(len(cohort.labels))}
+    run.save_everywhere(Save(state.history.steps, keep), vars(state) | own, state.history.entries)
