@@ -24,7 +24,7 @@ KEYS = {
 PAGE = (Path(__file__).parents[1] / "docs" / "combinations.md").read_text()
 TABLE = {
     (feature, kind): cell
-    for feature, cells in re.findall(r"^\| ([a-z ]+) \| ((?:works|refused).*) \|$", PAGE, re.MULTILINE)
+    for feature, cells in re.findall(r"^\| ([a-z ]+) \| ((?:works|refused:).*) \|$", PAGE, re.MULTILINE)
     for kind, cell in zip(KINDS, cells.split(" | "), strict=True)
 }
 PAIRS = [(kind, *pair) for kind in KINDS for pair in itertools.combinations([*KEYS, "a crash"], 2)]

@@ -1,10 +1,14 @@
 """The limits on zip archives, which .npz and .xlsx files are."""
 
 import zipfile
+import zlib
 from pathlib import Path
 
 from hansa_common import limits
 from hansa_common.errors import InputError
+
+# All that zipfile raises on a damaged archive.
+DAMAGED = (zipfile.BadZipFile, zlib.error, ValueError, EOFError, OSError, NotImplementedError, RuntimeError)
 
 
 def check_archive(path: Path) -> None:

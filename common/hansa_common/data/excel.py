@@ -7,7 +7,7 @@ from pathlib import Path
 
 from python_calamine import CalamineError, CalamineWorkbook
 
-from hansa_common.data.archives import check_archive
+from hansa_common.data.archives import DAMAGED, check_archive
 from hansa_common.data.grid import SAMPLE_ROWS, frame_of, names_one_of
 from hansa_common.data.table import Table
 from hansa_common.errors import InputError, listed
@@ -15,13 +15,13 @@ from hansa_common.job.parties import Reading
 
 
 def read(path: Path, reading: Reading, expected: Collection[str]) -> Table:
-    if zipfile.is_zipfile(path):
-        check_archive(path)
     try:
+        if zipfile.is_zipfile(path):
+            check_archive(path)
         with CalamineWorkbook.from_path(path) as workbook:
             sheet = workbook.get_sheet_by_name(reading.sheet or _only_sheet(workbook, path.name, expected))
             values = sheet.to_python(skip_empty_area=False)
-    except CalamineError as error:
+    except (CalamineError, *DAMAGED) as error:
         raise InputError(f"{path.name} cannot be read: {error}. Check `sheet`, or save it again.") from error
     rows = ((line, [_text(value) for value in row]) for line, row in enumerate(values, start=1))
     return Table(path.name, frame_of(rows, path.name, expected, reading.header), reading, by_hand=True)

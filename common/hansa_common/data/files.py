@@ -29,6 +29,8 @@ def read_table(path: Path, reading: Reading, expected: Collection[str] = ()) -> 
     ending = "/" if path.is_dir() else path.suffix.lower()
     reader = pkgutil.resolve_name(next((name for name, endings in _READERS.items() if ending in endings), _OTHERWISE))
     try:
+        if not path.is_dir():
+            path.open("rb").close()  # or a reader would take the lack of permission for damage
         table: Table = reader(path, reading, {column_key(name) for name in expected})
         return table
     except PermissionError as error:

@@ -2,7 +2,6 @@
 
 import math
 import zipfile
-import zlib
 from collections.abc import Collection
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from hansa_common.arrays import Array
-from hansa_common.data.archives import check_archive
+from hansa_common.data.archives import DAMAGED, check_archive
 from hansa_common.data.parquet import as_text
 from hansa_common.data.table import Table
 from hansa_common.errors import InputError
@@ -24,7 +23,7 @@ def read(path: Path, reading: Reading, expected: Collection[str]) -> Table:
         check_archive(path)
         with zipfile.ZipFile(path) as archive:
             arrays = {column_key(Path(part.filename).stem): _array(archive, part) for part in archive.infolist()}
-    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError) as error:
+    except DAMAGED as error:
         raise InputError(
             f"{path.name} is not a whole .npz file of numbers and text. Save it again with numpy.savez, "
             "and convert any array of Python objects with astype(str)."
