@@ -8,9 +8,10 @@ from pathlib import Path
 import yaml
 
 from common import EXAMPLES, run
+from hansa import process
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from support.processes import Deployment, hansa
+from support.processes import Deployment, hansa, result_in, write_job
 from support.relay import Relay
 
 SEEDS = (0, 1, 2)
@@ -31,10 +32,20 @@ def through_a_relay(folder: Path, seed: int) -> dict:
     with Deployment(parties) as deployment, Relay(deployment.port, round_trip=0.05) as relay:
         deployment.server("--data", "coordinator.csv", "--advertise", relay.address)
         deployment.client("partner", "--data", "partner.csv")
-        return deployment.result(deployment.submit(job | FORMS["few round trips"]))
+        # In a process of its own, so that waiting does not slow the relay.
+        hansa(
+            "submit",
+            write_job(parties, job | FORMS["few round trips"]),
+            "--home",
+            deployment.home,
+            "--out",
+            folder / "out",
+        )
+    return result_in(folder / "out")
 
 
 def main() -> None:
+    process.prepare()  # before the parties' libraries are loaded for them
     print("form, and for each seed: test AUC, seconds of training, round trips, MB")
     for name in sys.argv[1:] or FORMS:
         rows = []

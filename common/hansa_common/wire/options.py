@@ -20,6 +20,9 @@ def _shared() -> Options:
     return [
         ("grpc.max_receive_message_length", limits.FRAME_BYTES),
         ("grpc.http2.max_frame_size", 2 * limits.CHUNK_BYTES),
+        # A window that grows starts too small for a slow link, and lets every site park much of a model in memory.
+        ("grpc.http2.bdp_probe", 0),
+        ("grpc.http2.lookahead_bytes", 2 * limits.MIB),
         ("grpc.keepalive_time_ms", period),
         ("grpc.keepalive_timeout_ms", 2 * period),
         # Without these two, a dead link goes unnoticed for a minute.
@@ -35,9 +38,6 @@ def server_options() -> Options:
         ("grpc.so_reuseport", 0),  # or a second server shares the port in silence
         ("grpc.http2.min_ping_interval_without_data_ms", 100),
         ("grpc.max_concurrent_streams", 8),
-        # A window that grows would let every site park much of a model in the coordinator's memory.
-        ("grpc.http2.bdp_probe", 0),
-        ("grpc.http2.lookahead_bytes", 2 * limits.MIB),
     ]
 
 
