@@ -23,7 +23,7 @@ from hansa_common.listing import Listing
 from hansa_common.privacy.gate import Released
 from hansa_common.wire import frames, messages
 from hansa_common.wire.spool import Spool
-from support.memory import carry, train
+from support.memory import Memory, carry, train
 from support.samples import horizontal, people, transfer, vertical
 
 TARGETS = [Target(task="regression", mean=1, deviation=2)]
@@ -117,5 +117,24 @@ def test_few_round_trips_learn_as_much(tmp_path):
     usual, few = (
         train(tmp_path, job | {"train": {"epochs": 10, "few_round_trips": on}}, homes=str(on)) for on in (False, True)
     )
-    assert (usual["traffic"]["round_trips"], few["traffic"]["round_trips"]) == (350, 40)
+    assert (usual["traffic"]["round_trips"], few["traffic"]["round_trips"]) == (350, 30)
     assert few["metrics"]["auc"] == pytest.approx(usual["metrics"]["auc"], abs=0.005)
+
+
+@pytest.mark.parametrize("secure", [False, True])
+def test_few_round_trips_survive_a_crash_and_keep_the_best_epoch(tmp_path, secure):
+    job = vertical(tmp_path, train={"few_round_trips": True, "patience": 2}, secure_aggregation=secure, baselines=False)
+    crashes = [3]
+
+    def meddle(site, request, reply):
+        if site == "shop" and getattr(request, "save", None) and request.save.step in crashes:
+            federation.sites["shop"] = federation.new_site(site)
+            crashes.clear()
+
+    federation, calm = Memory(tmp_path, job, meddle), Memory(tmp_path, job, homes="calm")
+    result = federation.train()
+    assert (crashes, result["model_sha256"]) == ([], calm.train()["model_sha256"])
+    assert (
+        max(request.save.step for request in calm.sent(messages.Encode) if request.save and request.save.keep)
+        == result["kept"]
+    )

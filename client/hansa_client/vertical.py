@@ -75,6 +75,8 @@ class Trainer(ColumnHolder):
     def answer(self, request: Message) -> Message:
         match request:
             case messages.Encode():
+                if request.save:
+                    self.answer(request.save)
                 return self._embeddings(request)
             case messages.Match():
                 return self._matcher.answer(request)

@@ -213,18 +213,20 @@ class Aligned(_message.Message):
     def __init__(self, width: _Optional[int] = ...) -> None: ...
 
 class Encode(_message.Message):
-    __slots__ = ("gradient_rows", "gradients", "local_steps", "rows", "training")
+    __slots__ = ("gradient_rows", "gradients", "local_steps", "rows", "training", "save")
     GRADIENT_ROWS_FIELD_NUMBER: _ClassVar[int]
     GRADIENTS_FIELD_NUMBER: _ClassVar[int]
     LOCAL_STEPS_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
     TRAINING_FIELD_NUMBER: _ClassVar[int]
+    SAVE_FIELD_NUMBER: _ClassVar[int]
     gradient_rows: Tensor
     gradients: Tensor
     local_steps: int
     rows: Tensor
     training: bool
-    def __init__(self, gradient_rows: _Optional[_Union[Tensor, _Mapping]] = ..., gradients: _Optional[_Union[Tensor, _Mapping]] = ..., local_steps: _Optional[int] = ..., rows: _Optional[_Union[Tensor, _Mapping]] = ..., training: _Optional[bool] = ...) -> None: ...
+    save: Save
+    def __init__(self, gradient_rows: _Optional[_Union[Tensor, _Mapping]] = ..., gradients: _Optional[_Union[Tensor, _Mapping]] = ..., local_steps: _Optional[int] = ..., rows: _Optional[_Union[Tensor, _Mapping]] = ..., training: _Optional[bool] = ..., save: _Optional[_Union[Save, _Mapping]] = ...) -> None: ...
 
 class Embeddings(_message.Message):
     __slots__ = ("values",)

@@ -78,6 +78,7 @@ class Encode(Message):
     local_steps: int = 1
     rows: Array | None = None
     training: bool = False
+    save: "Save | None" = None
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from hansa_common.learning.networks import (
 from hansa_common.learning.objective import Objective
 from hansa_common.listing import Listing
 from hansa_common.privacy.mechanisms import Laplace
-from hansa_common.wire.messages import Embeddings, Encode
+from hansa_common.wire.messages import Embeddings, Encode, Save
 from hansa_server.federation import Federation
 from hansa_server.secure_sum import introduce, summed_embeddings
 from hansa_server.vertical.transcript import Transcript
@@ -67,6 +67,7 @@ class SplitNetwork:
         self._kept, self._objective = weights_of(self.head), Objective(job, target, listing)
         self._steps, self.local_steps = 0, 1
         self.transcript = Transcript()
+        self.unsent_save: Save | None = None
         self._owed: tuple[Array | None, dict[str, Array]] = (None, {})
 
     def step(self, rows: Array, labels: Array) -> None:
@@ -128,8 +129,9 @@ class SplitNetwork:
 
     def _exchange(self, rows: Array | None, *, training: bool) -> dict[str, Array]:
         (owed_rows, gradients), self._owed = self._owed, (None, {})
+        save, self.unsent_save = self.unsent_save, None
         requests = {
-            name: Encode(owed_rows, gradients.get(name), self.local_steps, rows, training) for name in self.widths
+            name: Encode(owed_rows, gradients.get(name), self.local_steps, rows, training, save) for name in self.widths
         }
         embeddings = {name: encoder.encode(requests.pop(name)) for name, encoder in self.local.items()}
         if self._federation and self.job.secure_aggregation:

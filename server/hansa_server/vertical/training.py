@@ -39,6 +39,8 @@ def train(run: Run) -> dict[str, Any]:
     for keep in train_epochs(network, cohort, state.history, run.monitor, "training"):
         _save(run, state, cohort, network, keep)
     traffic = asdict(state.traffic)
+    if network.unsent_save:
+        network.settle()
     run.federation.ask(dict.fromkeys(run.sites, Finish()), Done)
     return conclude(run, cohort, network, state.history, candidates.notices) | {
         "matching": state.matching,
@@ -87,4 +89,9 @@ def _network(run: Run, cohort: Cohort, aligned: Mapping[str, Aligned]) -> SplitN
 
 def _save(run: Run, state: State, cohort: Cohort, network: SplitNetwork, keep: bool) -> None:
     own = {"network": network.state(), "transcript": network.transcript.state(len(cohort.labels))}
-    run.save_everywhere(Save(state.history.steps, keep), vars(state) | own, state.history.entries)
+    request = Save(state.history.steps, keep)
+    if run.job.train.few_round_trips:
+        network.unsent_save = request
+        run.save_checkpoint(request.step, vars(state) | own, state.history.entries)
+    else:
+        run.save_everywhere(request, vars(state) | own, state.history.entries)
