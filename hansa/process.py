@@ -10,6 +10,7 @@ import resource
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
@@ -17,6 +18,7 @@ from typing import NoReturn
 from hansa_common.errors import InputError
 
 _OPEN_FILES = 2**14
+_TRIM_SECONDS = 2
 # By default glibc returns each chunk's and batch's memory to the system, only to fault it in again, and keeps
 # arenas for many threads. These are M_TRIM_THRESHOLD, M_MMAP_THRESHOLD and M_ARENA_MAX.
 _MALLOC = {-1: 2**26, -3: 2**24, -8: 1}
@@ -41,6 +43,14 @@ def prepare(threads: int = 1, device: str | None = None) -> None:
     if platform.libc_ver()[0] == "glibc":
         for setting, value in _MALLOC.items():
             ctypes.CDLL(None).mallopt(setting, value)
+
+
+def keep_trimming() -> None:
+    """Hundreds of sites leave holes all over the heap, which glibc returns only when it is asked."""
+    while True:
+        time.sleep(_TRIM_SECONDS)
+        if platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).malloc_trim(0)
 
 
 def log_to_stderr(level: int = logging.INFO) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -44,7 +44,8 @@ def whole(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.xlsx", "a.parquet", "a.npz", "a.png"])
-@given(DAMAGE)
+@given(damage=DAMAGE)
+@example(damage=(0.09837243888802763, b"\xbf", 1))  # in Parquet, text that is not UTF-8
 def test_data_files(whole, tmp_path, name, damage):
     (path := tmp_path / name).write_bytes(damaged((whole / name).read_bytes(), damage))
     with contextlib.suppress(InputError):

@@ -95,7 +95,7 @@ def _keys(tables: dict[Path, Table], holder: Path, given: Sequence[str]) -> dict
     others, best = [path for path in tables if path != holder], None
     for own in candidates[holder]:
         chosen = {path: max(candidates[path], key=lambda key: _fit(own, key), default=None) for path in others}
-        fit = min((_fit(own, key) if key else 0 for key in chosen.values()), default=0)
+        fit = min((_fit(own, key) + bool(given) if key else 0 for key in chosen.values()), default=0)
         best = (fit, chosen | {holder: own}) if fit > (best[0] if best else 0) else best
     if best is None:
         raise InputError(

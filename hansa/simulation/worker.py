@@ -14,6 +14,8 @@ from hansa_common.job.parties import COORDINATOR
 from hansa_common.listing import Listing
 from hansa_common.wire.address import Address
 
+_MANY_SITES = 50
+
 
 class Tenant(BaseModel):
     home: Path
@@ -48,7 +50,8 @@ def host(orders: Orders, stop: threading.Event) -> None:
         clients = [
             Client(site.home, orders.listing(name), site.invitation, address) for name, site in orders.parties.items()
         ]
-        process.run_until(stop, *(client.run for client in clients))
+        chores = [process.keep_trimming] * (len(clients) > _MANY_SITES)
+        process.run_until(stop, *chores, *(client.run for client in clients))
 
 
 def _follow_parent(orders: Orders) -> None:

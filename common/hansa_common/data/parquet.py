@@ -17,10 +17,11 @@ from hansa_common.job.parties import Reading
 def read(path: Path, reading: Reading, expected: Collection[str]) -> Table:
     try:
         stored = pq.ParquetFile(path).read()
-    except (pa.ArrowException, OSError) as error:
+        stored.validate(full=True)
+        names = [name for name in stored.column_names if not name.startswith("__index_level_")]
+        frame = pd.DataFrame({name: as_text(stored[name]) for name in names})
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InputError(f"{path.name} is not a whole Parquet file. Export it again.") from error
-    names = [name for name in stored.column_names if not name.startswith("__index_level_")]
-    frame = pd.DataFrame({name: as_text(stored[name]) for name in names})
     frame.index += 1
     return Table(path.name, named(frame, names, path.name), reading)
 
