@@ -39,6 +39,6 @@ def find_model(path: Path, site: str | None = None, run: str | None = None, allo
     job = Job.model_validate_json(record.job)
     if job.target and not workspace.exists:
         raise InputError(f"a transfer run's model is at its target. Give the home of {job.target}.")
-    if (site := site or job.target) in job.sites:
+    if site := site if site in job.sites else job.target:
         return Trained(workspace, RunFolder(workspace.home(site), record.id), job, listing, None)
     return Trained(workspace, store.folder(record.id), job, listing, store)

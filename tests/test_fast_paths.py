@@ -138,3 +138,8 @@ def test_few_round_trips_survive_a_crash_and_keep_the_best_epoch(tmp_path, secur
         max(request.save.step for request in calm.sent(messages.Encode) if request.save and request.save.keep)
         == result["kept"]
     )
+
+
+def test_a_layer_with_a_hook_stays_with_torch():
+    network = torch.nn.Sequential(torch.nn.utils.spectral_norm(torch.nn.Linear(3, 3)))
+    assert not isinstance(Learner(network, Train()).forward(np.ones((2, 3), "f4")), DensePass)

@@ -39,6 +39,8 @@ def dense_layers(network: nn.Module) -> list[Dense | None] | None:
     """Of a network that is only linear layers and ReLUs, which stand as None, and that trains on the CPU."""
     if not isinstance(network, nn.Sequential) or not is_dense(network) or not len(network):
         return None
+    if any(module._forward_pre_hooks or module._forward_hooks for module in network.modules()):
+        return None  # pruning and the older weight norms work through these
     layers: list[Dense | None] = []
     for layer in network:
         tensors = [*layer.parameters(), *(own.grad for own in layer.parameters() if own.grad is not None)]
