@@ -1,5 +1,6 @@
 import dataclasses
 import struct
+import threading
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from hansa_common.wire import frames, hansa_pb2, messages
 from hansa_common.wire.codec import WireError
 from hansa_common.wire.hansa_pb2 import Frame, Header
 from hansa_common.wire.spool import Spool
+from hansa_server import transport
 from support.memory import Memory, carry
 from support.samples import people, vertical
 
@@ -126,3 +128,15 @@ def test_a_request_that_comes_twice_is_applied_once(tmp_path):
     handle = twice.sites["shop"].handle
     twice.sites["shop"].handle = lambda request: handle(request) and handle(request)
     assert twice.train()["model_sha256"] == Memory(tmp_path, job).train()["model_sha256"]
+
+
+def test_a_large_transfer_gives_its_turn_back_however_it_ends(monkeypatch):
+    monkeypatch.setattr(transport, "_TRANSFERS", turns := threading.Semaphore(1))
+    monkeypatch.setattr(transport, "_TURN_SECONDS", 0)
+    sent = list(packed(messages.Embeddings(np.zeros(700_000, "f4"))).frames())
+    stuck = transport._in_turn(iter(sent))
+    assert [next(stuck), next(stuck)] == sent[:2]
+    assert not turns.acquire(blocking=False)
+    assert list(transport._in_turn(iter(sent))) == sent
+    stuck.close()
+    assert [turns.acquire(blocking=False) for _ in range(2)] == [True, False]

@@ -1,17 +1,19 @@
 """The coordinator's gRPC service, over mutual TLS."""
 
 import errno
+import itertools
 import logging
 import socket
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import grpc
 from cryptography import x509
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
-from hansa_common import certificates
+from hansa_common import certificates, limits
 from hansa_common.errors import InputError
 from hansa_common.wire import frames, options
 from hansa_common.wire.address import Address
@@ -22,6 +24,7 @@ from hansa_server.links import Link, Links, Stream
 
 log = logging.getLogger(__name__)
 _MOST_STREAMS = 4096  # each holds a thread, and threads are made only as needed
+_TRANSFERS, _TURN_SECONDS = threading.Semaphore(8), 10
 
 
 class Service:
@@ -66,9 +69,10 @@ class Service:
         while posting := stream.get():
             if not link.is_posted(posting):
                 continue
-            yield from posting.request.frames()
+            yield from _in_turn(posting.request.frames())
             try:
-                reply = frames.receive(replies, posting.reply_bytes, posting.spool)
+                with closing(_in_turn(replies)) as arriving:
+                    reply = frames.receive(arriving, posting.reply_bytes, posting.spool)
                 if reply is None:
                     return
                 asked = posting.request.header
@@ -79,6 +83,20 @@ class Service:
                 return
             link.answer(posting, reply)
             del posting, reply  # they may be as large as a model
+
+
+def _in_turn(message: Iterator[bytes]) -> Generator[bytes, None, None]:
+    """A transfer holds several chunks, so few large ones go at once. A stuck one delays, but never blocks."""
+    if not (first := list(itertools.islice(message, 1))):
+        return
+    large = len(first[0]) >= limits.CHUNK_BYTES
+    yield first.pop()
+    taken = large and _TRANSFERS.acquire(timeout=_TURN_SECONDS)
+    try:
+        yield from itertools.chain(message)  # which, unlike `message`, has nothing to close
+    finally:
+        if taken:
+            _TRANSFERS.release()
 
 
 @contextmanager
