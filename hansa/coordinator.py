@@ -80,7 +80,7 @@ def trained_run(store: Store, run: str | None) -> RunRecord:
     """The given run, or else the newest that left a model. One that diverged comes last."""
     if run:
         return store.run(run)
-    for record in sorted(store.runs(), key=lambda record: record.status == "diverged"):
+    for record in sorted(store.runs(), key=lambda record: record.status != "diverged")[::-1]:
         if record.status not in UNFINISHED and store.folder(record.id).has():
             return record
     raise InputError(f"{store.home} has no finished run to predict with. `hansa status` lists its runs.")

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from hansa.trained import find_model
+from hansa_client.store import SiteStore
 from hansa_common.wire import messages
 from support.memory import Memory, predict_offline, train
 from support.samples import edit, horizontal, people
@@ -236,3 +238,14 @@ def test_a_column_of_names_does_not_leave_as_classes(tmp_path):
     federation = Memory(tmp_path, horizontal(tmp_path) | {"label": "id"})
     assert "its values stay here" in federation.train()["error"]
     assert not federation.sent(messages.Levels)
+
+
+def test_a_home_means_its_newest_run_unless_that_diverged(tmp_path):
+    job, runs = horizontal(tmp_path, train={"rounds": 1}), []
+    for seed in range(3):
+        (federation := Memory(tmp_path, job | {"seed": seed})).train()
+        runs.append(federation.run)
+    for party, store in {"coordinator": federation.store, "a": SiteStore(federation.homes / "a")}.items():
+        assert find_model(federation.homes / party).folder.run == runs[2]
+        store.database.execute("UPDATE runs SET status = 'diverged' WHERE id = ?", runs[2])
+        assert find_model(federation.homes / party).folder.run == runs[1]

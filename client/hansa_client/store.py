@@ -55,7 +55,7 @@ class SiteStore:
 
     def trained(self, run: str | None) -> RunFolder:
         """The folder of the given run, or else of the newest that left a model. One that diverged comes last."""
-        newest = sorted(self.runs(), key=lambda found: found["status"] == "diverged")
+        newest = sorted(self.runs(), key=lambda found: found["status"] != "diverged")[::-1]
         for identifier in [run] if run else [found["id"] for found in newest]:
             if self.folder(identifier).has():
                 return self.folder(identifier)
