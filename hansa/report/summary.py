@@ -44,5 +44,6 @@ def print_scores(result: Result) -> None:
 def print_grids(*grids: tables.Grid) -> None:
     for grid in grids:
         if grid.rows:
-            header, *rows = ([row[place] for place in grid.filled_columns()] for row in (grid.header, *grid.rows))
+            filled = grid.filled_columns()
+            header, *rows = ([row[place] for place in filled] for row in (grid.header, *grid.rows))
             console().print(grid.title, table(header, rows), sep="\n")

@@ -31,12 +31,12 @@ def read_party(
     party, horizontal = job.party(name), job.kind == "horizontal"
     guarded |= job.guarantees_privacy and name != COORDINATOR
     expected = party.id_columns * (not horizontal) + [job.label] * (horizontal or name == COORDINATOR)
-    # The job's names help to find the header, and so could make one of a row of data.
     if guarded:  # or one image could decide the shape of them all
         asked = party.images or Images()
         party = party.model_copy(
             update={"images": Images(size=asked.size or (64, 64), colour=asked.colour is not False)}
         )
+    # The job's names help to find the header, and so could make one of a row of data.
     table = read_table(path, party, [] if guarded or visible is not None else expected)
     table = replace(table, cellwise=True) if guarded else rows_only(table)
     if visible is not None:
